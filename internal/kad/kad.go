@@ -1,0 +1,199 @@
+// Package kad speaks the standard libp2p Kademlia protocol, as a client and as
+// a server: peers, providers and value records.
+package kad
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	record "github.com/libp2p/go-libp2p-record"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/routing"
+
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/schedule"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+// Config wires a DHT to its node.
+type Config struct {
+	Swarm      protocol.Swarm
+	Network    *transport.Network
+	Store      *storage.Store
+	Validators record.NamespacedValidator
+	Serving    *atomic.Bool
+	Log        *slog.Logger
+	// Overlay lacks only Connect and Find.
+	Overlay overlay.Config
+}
+
+// DHT is a node's part in the standard protocol. It is safe for concurrent use.
+type DHT struct {
+	Config
+	Peers *overlay.Overlay
+
+	self          peer.ID
+	tasks         *task.Group // searches that stream their results, and writes
+	announcements *schedule.Schedule
+	announcing    *task.Limiter[string]
+}
+
+// New returns a DHT that has not joined yet.
+func New(config Config) *DHT {
+	d := &DHT{
+		Config: config, self: config.Overlay.Self, tasks: task.NewGroup(),
+		announcements: schedule.New(config.Store.Notebook("announcements"), config.Log),
+		announcing:    task.NewLimiter[string](1, 1024),
+	}
+	config.Overlay.Connect, config.Overlay.Find = config.Network.Connect, d.find
+	d.Peers = overlay.New(config.Overlay)
+	return d
+}
+
+// Close ends what is in flight.
+func (d *DHT) Close() {
+	d.Peers.Close()
+	d.tasks.Close()
+}
+
+func (d *DHT) exchange(ctx context.Context, c *kbucket.Contact, request transport.Message) (*protocol.KadMessage, error) {
+	body, scope, err := d.Network.Exchange(ctx, c, d.Swarm.Kad(), request, protocol.MaxKadReply)
+	if err != nil {
+		return nil, err
+	}
+	return protocol.DecodeKad(body, scope)
+}
+
+func (d *DHT) find(ctx context.Context, c *kbucket.Contact, key string) ([]*kbucket.Contact, error) {
+	reply, err := d.exchange(ctx, c, &protocol.KadMessage{Type: protocol.FindNode, Key: key})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Closer, nil
+}
+
+type (
+	walk = overlay.Walk[*protocol.KadMessage]
+	step = overlay.Step[*protocol.KadMessage]
+)
+
+// search walks towards key, and shows visit every step until it returns false.
+// If nobody answers, it looks for a way back into the swarm and walks again.
+// A node that is alone and expects nobody gets an empty walk and no error.
+func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, visit func(*walk, step) bool) (*walk, error) {
+	request := &protocol.KadMessage{Type: kind, Key: key}
+	query := overlay.Query[*protocol.KadMessage]{
+		Key: key, Width: kbucket.K, Opening: overlay.Opening,
+		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.KadMessage, []*kbucket.Contact, error) {
+			reply, err := d.exchange(ctx, c, request)
+			if err != nil {
+				return nil, nil, err
+			}
+			return reply, reply.Closer, nil
+		},
+	}
+	for revived := false; ; revived = true {
+		w := overlay.Start(d.Peers, query)
+		for s := range w.Steps(ctx) {
+			if !visit(w, s) {
+				return w, nil
+			}
+		}
+		if err := w.Err(ctx); err != nil || len(w.Answered()) > 0 {
+			return w, err
+		}
+		if revived {
+			return w, fmt.Errorf("%w: no server answers", overlay.ErrCutOff)
+		}
+		if alone, err := d.Isolation(ctx); alone || err != nil {
+			return w, err
+		}
+	}
+}
+
+// Isolation finds out whether the node reaches any server at all. If it does
+// not, it is either alone in a swarm of one, or cut off.
+func (d *DHT) Isolation(ctx context.Context) (alone bool, err error) {
+	if d.mayBeAlone() {
+		return d.Peers.Len() == 0, nil
+	}
+	return false, d.Verdict(ctx, d.Peers.Reach(ctx))
+}
+
+func (d *DHT) mayBeAlone() bool { return d.Serving.Load() && !d.Peers.Expects() }
+
+// Verdict turns a failure to reach any server into ErrCutOff, unless the node
+// expects none.
+func (d *DHT) Verdict(ctx context.Context, unreached error) error {
+	switch {
+	case unreached == nil || ctx.Err() != nil || errors.Is(unreached, task.ErrClosed):
+		return unreached
+	case d.mayBeAlone():
+		return nil
+	}
+	d.Peers.SetCutOff(true)
+	return fmt.Errorf("%w: it reaches no server (%w)", overlay.ErrCutOff, unreached)
+}
+
+// miss returns the error for a walk that ended without what it looked for.
+func (d *DHT) miss(w *walk) error {
+	found, serving := len(w.Answered()), d.Serving.Load()
+	if serving {
+		found++
+	}
+	return cmp.Or(d.Peers.Shortfall(found, serving), routing.ErrNotFound)
+}
+
+// Closest returns the K live peers closest to key, other than this one,
+// nearest first.
+func (d *DHT) Closest(ctx context.Context, key string) ([]*kbucket.Contact, error) {
+	w, err := d.search(ctx, protocol.FindNode, key, func(*walk, step) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	return w.Answered(), nil
+}
+
+// FindPeer returns a peer's addresses as soon as they are known to be fresh:
+// we have reached it there, or one of its neighbours has named it, whom it
+// tells when it moves. Failing that, it returns all that it was told.
+func (d *DHT) FindPeer(ctx context.Context, id peer.ID) (*kbucket.Contact, error) {
+	if id == d.self {
+		return d.Network.Self(), nil
+	}
+	found := kbucket.NewContact(id, nil)
+	reached := func() bool {
+		if d.Network.Connected(id) {
+			found = d.Network.Known(id).Merge(found)
+			return found.Dialable()
+		}
+		return false
+	}
+	if reached() {
+		return found, nil
+	}
+	w, err := d.search(ctx, protocol.FindNode, string(id), func(_ *walk, s step) bool {
+		if s.From != nil {
+			for _, c := range s.Reply.Closer {
+				if c.ID() == id && c.Dialable() {
+					if found = c.Merge(found); s.From.Neighbour {
+						return false
+					}
+				}
+			}
+		}
+		return !reached()
+	})
+	if found.Dialable() {
+		return found, nil
+	}
+	return nil, cmp.Or(err, d.miss(w))
+}

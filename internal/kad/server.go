@@ -1,0 +1,126 @@
+package kad
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+const (
+	// recordLife is how long the specification has a server keep a provider or
+	// value record.
+	recordLife = 48 * time.Hour
+	// providersPerReply bounds a reply. Each server picks its own at random.
+	providersPerReply = 256
+)
+
+// Handle answers one request. The protocol has no error replies: a refusal
+// resets the stream.
+func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, error) {
+	request, err := protocol.DecodeKadRequest(body, from.Scope)
+	if err != nil {
+		return nil, err
+	}
+	reply := &protocol.KadMessage{Type: request.Type, Key: request.Key}
+	switch request.Type {
+	case protocol.Ping:
+		return reply, nil
+	case protocol.AddProvider:
+		// Never answered: the sender would take that for the reply to its next request.
+		return nil, d.addProvider(from.ID, request)
+	case protocol.PutValue:
+		reply.Record = request.Record
+		return reply, d.keepRecord(*request.Record, from.ID)
+	case protocol.GetValue:
+		reply.Record, err = d.Store.Record(request.Key)
+	case protocol.GetProviders:
+		reply.Providers, err = d.providers(request.Key, from.ID)
+	case protocol.FindNode:
+		reply.Key = ""
+	}
+	target := kbucket.PositionOf(request.Key)
+	reply.Closer = d.Peers.Closest(&target, kbucket.K, from.ID)
+	if request.Type == protocol.FindNode {
+		reply.Closer = d.withSought(request.Key, reply.Closer)
+	}
+	return reply, err
+}
+
+// withSought puts the peer whose id is key first, if we have its addresses.
+// That is how clients are found, and how a server proves that it is one.
+func (d *DHT) withSought(key string, closer []*kbucket.Contact) []*kbucket.Contact {
+	id := peer.ID(key)
+	if len(closer) > 0 && closer[0].ID() == id {
+		return closer
+	}
+	if id == d.self {
+		return slices.Insert(closer, 0, d.Network.Self())
+	}
+	if sought := d.Network.Known(id); sought.Dialable() {
+		return slices.Insert(closer, 0, sought)
+	}
+	return closer
+}
+
+func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
+	i := slices.IndexFunc(request.Providers, func(c *kbucket.Contact) bool { return c.ID() == sender })
+	if i < 0 || !request.Providers[i].Dialable() {
+		return errors.New("a peer can announce only itself, and with an address")
+	}
+	return d.Store.PutProvider(request.Key, request.Providers[i], time.Now().Add(recordLife))
+}
+
+// providers lists ourselves at our present addresses, not the recorded ones.
+func (d *DHT) providers(key string, asker peer.ID) ([]*kbucket.Contact, error) {
+	providers, err := d.Store.Providers(key, asker, providersPerReply)
+	for i, c := range providers {
+		if c.ID() == d.self {
+			providers[i] = d.Network.Self()
+		}
+	}
+	return providers, err
+}
+
+func (d *DHT) keepRecord(r protocol.Record, sender peer.ID) error {
+	if err := d.CheckRecord(r); err != nil {
+		return err
+	}
+	return d.Store.PutRecord(r, sender, time.Now().Add(recordLife), func(held []byte) bool {
+		return d.Validators.Validate(r.Key, held) == nil && d.beats(r.Key, held, r.Value)
+	})
+}
+
+// CheckRecord returns an error if no server would take r.
+func (d *DHT) CheckRecord(r protocol.Record) error {
+	if err := d.CheckRecordKey(r.Key); err != nil {
+		return err
+	}
+	if err := protocol.Value.CheckValue(r.Value); err != nil {
+		return err
+	}
+	if err := d.Validators.Validate(r.Key, r.Value); err != nil {
+		return fmt.Errorf("the record is not valid for its key: %w", err)
+	}
+	return nil
+}
+
+// CheckRecordKey returns an error if key is in no known namespace.
+func (d *DHT) CheckRecordKey(key string) error {
+	if d.Validators.ValidatorByKey(key) == nil {
+		return fmt.Errorf(`record key %.60q has no known namespace: a right one is "/ipns/"+string(peerID) or "/pk/"+string(peerID); for keys of your own, use Publish`, key)
+	}
+	return nil
+}
+
+// beats reports whether the valid record a is strictly better than b.
+func (d *DHT) beats(key string, a, b []byte) bool {
+	best, err := d.Validators.Select(key, [][]byte{b, a})
+	return err == nil && best == 1 && !slices.Equal(a, b)
+}

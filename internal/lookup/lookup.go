@@ -1,0 +1,279 @@
+// Package lookup decides a Kademlia lookup: whom to ask, how long to wait and
+// when to stop. It does no I/O and reads no clock; a driver sends the requests
+// and reports what came of them.
+//
+// A request is out to each of the best candidates at all times. One that is
+// slow to answer gets a stand-in, and later is given up, but its answer counts
+// whenever it comes.
+package lookup
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+const (
+	// maxRequests ends a lookup that liars keep feeding with ever closer
+	// peers. An honest one among a million peers needs about 150.
+	maxRequests = 500
+
+	// maxAttempts bounds how often new addresses earn a peer another try.
+	maxAttempts = 3
+
+	// A peer that has just completed a handshake is alive, so a late answer is
+	// lost packets rather than death, and worth this much more patience.
+	reachedFactor = 4
+)
+
+// State is how far a candidate has got.
+type State uint8
+
+// The states of a candidate.
+const (
+	Heard    State = iota // not asked yet
+	Asked                 // a request is out
+	Slow                  // still awaited, but another was asked in its stead
+	Silent                // no longer awaited
+	Failed                // its request ended in an error
+	Answered              // it replied
+)
+
+// String returns the state's name in lower case.
+func (s State) String() string {
+	return [...]string{"heard", "asked", "slow", "silent", "failed", "answered"}[s]
+}
+
+// Candidate is one peer in a lookup. Only the lookup changes it.
+type Candidate struct {
+	Contact *kbucket.Contact
+	State   State
+	Via     *Candidate    // who first named it; nil for a seed
+	Hop     int           // 1 for a seed
+	AskedAt time.Time     // zero until it is asked
+	Took    time.Duration // from AskedAt to its answer or failure
+
+	// Fringe marks a candidate outside the K closest known, which is asked only
+	// because closer ones are dead. Replies stop at K, dead peers included, so
+	// nobody may name the live peers around it: it should be asked for its own
+	// neighbours as well.
+	Fringe bool
+	// Neighbour marks a candidate that is itself closer to the target than a
+	// peer in its reply, and so knows the target's surroundings first hand.
+	Neighbour bool
+
+	patience Patience
+	since    time.Time // when the present step, handshake or request, began
+	pending  int       // requests that are out
+	attempts int
+	moved    bool // it has addresses that no request has tried
+}
+
+// GivenUp reports whether the lookup can end without c.
+func (c *Candidate) GivenUp() bool { return c.State == Silent || c.State == Failed }
+
+func (c *Candidate) awaited() bool { return c.State == Asked || c.State == Slow }
+
+// Config describes a lookup.
+type Config struct {
+	Target kbucket.Position
+	// Width is how many of the closest live peers must answer.
+	Width int
+	// Opening is how many to ask until the first reply, since seeds may be far
+	// from the target. Zero means Width.
+	Opening int
+	// Patience is called for each peer as it is asked.
+	Patience func(*kbucket.Contact) Patience
+}
+
+// Lookup is the state of one lookup. It is not safe for concurrent use.
+type Lookup struct {
+	config     Config
+	candidates []*Candidate // nearest first
+	requests   int
+	answers    int
+	// stretch scales all patience by the worst lateness seen in this lookup,
+	// so that a link that has just slowed down does not make everyone look dead.
+	stretch float64
+}
+
+// New starts a lookup from the given seeds.
+func New(config Config, seeds []*kbucket.Contact) *Lookup {
+	l := &Lookup{config: config, stretch: 1}
+	for _, c := range seeds {
+		l.add(c, nil)
+	}
+	return l
+}
+
+// Next returns the candidates to ask now. The driver owes one call of Answer
+// or Fail for each.
+func (l *Lookup) Next(now time.Time) []*Candidate {
+	var ask []*Candidate
+	wanted, late := l.config.Width, 0
+	if l.answers == 0 && l.config.Opening > 0 {
+		wanted = l.config.Opening
+	}
+	for rank, c := range l.candidates {
+		// Where some are late, some stand-ins will be too: ask half as many
+		// again now, rather than wait out each in turn.
+		if wanted+late/2 <= 0 {
+			break
+		}
+		if (c.State == Heard || c.moved && c.State != Asked) && l.requests < maxRequests {
+			l.ask(c, now)
+			c.Fringe = rank >= kbucket.K
+			ask = append(ask, c)
+		}
+		if c.State == Asked || c.State == Answered {
+			wanted--
+		} else if c.patience.hedged() {
+			late++
+		}
+	}
+	return ask
+}
+
+func (l *Lookup) ask(c *Candidate, now time.Time) {
+	c.State, c.AskedAt, c.since, c.moved = Asked, now, now, false
+	c.patience = l.config.Patience(c.Contact)
+	c.pending++
+	c.attempts++
+	l.requests++
+}
+
+// Expire moves on the candidates whose patience has run out by now. It returns
+// those that have used up even their Timeout, and so are probably dead.
+func (l *Lookup) Expire(now time.Time) (timedOut []*Candidate) {
+	for _, c := range l.candidates {
+		for c.awaited() && !now.Before(l.deadline(c)) {
+			if c.State++; c.State == Silent && now.Sub(c.since) >= c.patience.Timeout {
+				timedOut = append(timedOut, c)
+			}
+		}
+	}
+	return timedOut
+}
+
+// deadline returns when an awaited candidate moves to its next state.
+func (l *Lookup) deadline(c *Candidate) time.Time {
+	wait := c.patience.GiveUp
+	if c.State == Asked {
+		wait = c.patience.Slow
+	} else if l.answers == 0 {
+		wait = c.patience.Timeout // with nobody to compare it to, the delay may be ours
+	}
+	return c.since.Add(min(time.Duration(float64(wait)*l.stretch), c.patience.Timeout))
+}
+
+// Wake returns when Expire must be called if nothing happens first, or the zero
+// time if nobody is awaited.
+func (l *Lookup) Wake() time.Time {
+	var wake time.Time
+	for _, c := range l.candidates {
+		if c.awaited() {
+			if at := l.deadline(c); wake.IsZero() || at.Before(wake) {
+				wake = at
+			}
+		}
+	}
+	return wake
+}
+
+// Reach records that a new connection to c is up, and its request on the way.
+func (l *Lookup) Reach(c *Candidate, now time.Time) {
+	if c.State == Answered {
+		return
+	}
+	l.noteLateness(c, now)
+	c.State, c.since = Asked, now
+	c.patience.GiveUp *= reachedFactor
+	c.patience.Timeout = max(c.patience.Timeout, c.patience.GiveUp)
+}
+
+// Answer records c's reply: the peers it knows closest to the target, and, if
+// it is on the fringe, those around itself.
+func (l *Lookup) Answer(c *Candidate, closer, around []*kbucket.Contact, now time.Time) {
+	l.noteLateness(c, now)
+	c.State, c.Took, c.moved = Answered, now.Sub(c.AskedAt), false
+	c.pending--
+	l.answers++
+	for _, contact := range closer {
+		if len(closer) >= kbucket.K-1 && l.config.Target.Compare(c.Contact.Position(), contact.Position()) < 0 {
+			c.Neighbour = true
+		}
+		l.add(contact, c)
+	}
+	for _, contact := range around {
+		l.add(contact, c)
+	}
+}
+
+// Fail records that a request to c ended in an error.
+func (l *Lookup) Fail(c *Candidate, now time.Time) {
+	if c.pending--; c.pending == 0 && c.State != Answered {
+		c.State, c.Took = Failed, now.Sub(c.AskedAt)
+	}
+}
+
+// Widen asks for one more of the closest peers.
+func (l *Lookup) Widen() { l.config.Width++ }
+
+func (l *Lookup) noteLateness(c *Candidate, now time.Time) {
+	l.stretch = max(l.stretch, float64(now.Sub(c.since))/float64(c.patience.Slow))
+}
+
+func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) {
+	i, known := slices.BinarySearchFunc(l.candidates, contact, func(c *Candidate, contact *kbucket.Contact) int {
+		return l.config.Target.Compare(c.Contact.Position(), contact.Position())
+	})
+	if !known {
+		c := &Candidate{Contact: contact, Via: via, Hop: 1}
+		if via != nil {
+			c.Hop = via.Hop + 1
+		}
+		l.candidates = slices.Insert(l.candidates, i, c)
+		return
+	}
+	// A peer that has moved is named at its old address by some, and at its
+	// new one by others.
+	if c := l.candidates[i]; c.State != Answered && c.attempts < maxAttempts {
+		if merged := c.Contact.Merge(contact); merged != c.Contact {
+			c.Contact, c.moved = merged, c.State != Heard
+		}
+	}
+}
+
+// Front returns the Width closest candidates that have not been given up,
+// nearest first. Once the lookup is done, they are its result.
+func (l *Lookup) Front() []*Candidate {
+	front := make([]*Candidate, 0, l.config.Width)
+	for _, c := range l.candidates {
+		if len(front) == l.config.Width {
+			break
+		}
+		if !c.GivenUp() && (c.State != Heard || l.requests < maxRequests) {
+			front = append(front, c)
+		}
+	}
+	return front
+}
+
+// Done reports whether the whole front has answered.
+func (l *Lookup) Done() bool {
+	return !slices.ContainsFunc(l.Front(), func(c *Candidate) bool { return c.State != Answered })
+}
+
+// Settled reports whether the front is unlikely to get closer: it holds a
+// neighbour of the target, or every peer that anyone knows of.
+func (l *Lookup) Settled() bool {
+	front := l.Front()
+	return l.answers > 0 && len(front) < l.config.Width ||
+		slices.ContainsFunc(front, func(c *Candidate) bool { return c.Neighbour }) ||
+		l.Done()
+}
+
+// Candidates returns every peer that the lookup knows, nearest first. The
+// caller must not change the slice.
+func (l *Lookup) Candidates() []*Candidate { return l.candidates }

@@ -1,0 +1,106 @@
+package lookup
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+const (
+	// paceWindow is how many steps Pace remembers: those of a few lookups.
+	paceWindow = 256
+
+	// unknownStep stands in for a measurement until there are enough to trust.
+	unknownStep = time.Second
+	minSamples  = 8
+
+	// jitter is below what a busy machine's scheduler adds to any step.
+	jitter = 10 * time.Millisecond
+
+	// resend is how long QUIC waits before it repeats a lost first packet, on a
+	// link of any speed. One such loss must not pass for death.
+	resend = 200 * time.Millisecond
+
+	// Where nobody has failed lately, a late peer is more likely slow than
+	// dead, and worth this much more patience.
+	healthyFactor = 3
+
+	// minTimeout outlasts a stalled disk or an overloaded machine.
+	minTimeout = 3 * time.Second
+)
+
+// Patience is how long to wait for each step, handshake or request, of one peer.
+type Patience struct {
+	Slow    time.Duration // then another peer is asked in its stead
+	GiveUp  time.Duration // then the lookup can end without it
+	Timeout time.Duration // the most that Slow and GiveUp can stretch to
+}
+
+func (p Patience) hedged() bool { return p.Slow < p.GiveUp }
+
+// Care says what a lookup does about late peers.
+type Care uint8
+
+const (
+	// Quick leaves late peers behind.
+	Quick Care = iota
+	// Thorough asks stand-ins as early as Quick, but gives up only on peers
+	// that time out. Quorums need it: a slow holder is still a holder.
+	Thorough
+	// Exact is Thorough without stand-ins, for requests that store something.
+	Exact
+)
+
+// Pace derives patience from the steps that a node has measured. The zero
+// value is ready for use. It is not safe for concurrent use.
+type Pace struct {
+	recent       []time.Duration // a ring of at most paceWindow
+	next         int
+	sorted       []time.Duration // the same, ascending
+	healthyAfter int             // steps still to succeed before the last failure is forgotten
+}
+
+// Succeeded records a handshake or request that took d. Late ones matter
+// most: without them patience could only shrink.
+func (p *Pace) Succeeded(d time.Duration) {
+	if len(p.recent) < paceWindow {
+		p.recent = append(p.recent, d)
+	} else {
+		i, _ := slices.BinarySearch(p.sorted, p.recent[p.next])
+		p.sorted = slices.Delete(p.sorted, i, i+1)
+		p.recent[p.next], p.next = d, (p.next+1)%paceWindow
+	}
+	i, _ := slices.BinarySearch(p.sorted, d)
+	p.sorted = slices.Insert(p.sorted, i, d)
+	p.healthyAfter = max(p.healthyAfter-1, 0)
+}
+
+// Failed records a peer that never answered.
+func (p *Pace) Failed() { p.healthyAfter = paceWindow }
+
+// Patience returns how long to wait for a peer of the given standing.
+func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
+	step := peer.RTT
+	if n := len(p.sorted); n > 0 {
+		step = max(step, p.sorted[n*99/100])
+	}
+	if len(p.sorted) < minSamples {
+		step = max(step, unknownStep)
+	}
+	slow := step + step/4 + jitter
+	giveUp := slow + resend
+	timeout := max(minTimeout, 4*giveUp)
+	switch {
+	case peer.Suspect:
+		timeout = giveUp
+	case care != Quick:
+		giveUp = timeout
+	case p.healthyAfter == 0:
+		giveUp *= healthyFactor
+	}
+	if care == Exact {
+		slow = giveUp
+	}
+	return Patience{Slow: slow, GiveUp: giveUp, Timeout: timeout}
+}

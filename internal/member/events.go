@@ -1,0 +1,78 @@
+package member
+
+import (
+	"context"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/event"
+	"github.com/libp2p/go-libp2p/core/network"
+	p2p "github.com/libp2p/go-libp2p/core/protocol"
+	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/transport"
+)
+
+// eventBuffer absorbs a burst of handshakes; when it is full, identify waits.
+const eventBuffer = 256
+
+// watchHost learns of servers from identify, and of the host's own addresses
+// and, if followNAT is set, its reachability.
+func (m *Member) watchHost(followNAT bool) error {
+	h := m.config.Host
+	events, err := h.EventBus().Subscribe([]any{
+		new(event.EvtPeerIdentificationCompleted), new(event.EvtLocalAddressesUpdated), new(event.EvtLocalReachabilityChanged),
+	}, eventbus.BufSize(eventBuffer))
+	if err != nil {
+		return err
+	}
+	// The caller's host may have been connected before we came.
+	for _, conn := range h.Network().Conns() {
+		protocols, _ := h.Peerstore().GetProtocols(conn.RemotePeer())
+		m.identified(conn, h.Peerstore().Addrs(conn.RemotePeer()), protocols)
+	}
+	m.tasks.Go(func(ctx context.Context) {
+		defer events.Close()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case e := <-events.Out():
+				switch e := e.(type) {
+				case event.EvtPeerIdentificationCompleted:
+					m.identified(e.Conn, e.ListenAddrs, e.Protocols)
+				case event.EvtLocalAddressesUpdated:
+					m.Entries.AddressesChanged()
+				case event.EvtLocalReachabilityChanged:
+					if public := e.Reachability == network.ReachabilityPublic; followNAT && public != m.serving.Load() {
+						m.config.Log.Info("reachability changed", "serving", public)
+						m.setServing(public)
+						m.Rejoin()
+					}
+				}
+			}
+		}
+	})
+	return nil
+}
+
+// identified enters a peer in the table of each protocol that it lists. One
+// that has withdrawn a protocol has become a client, or is stopping.
+func (m *Member) identified(conn network.Conn, addrs []ma.Multiaddr, protocols []p2p.ID) {
+	if conn.Stat().Limited {
+		return
+	}
+	from := transport.RemoteOf(conn)
+	contact := from.Scope.Contact(from.ID, addrs)
+	if conn.Stat().Direction == network.DirOutbound && !contact.Dialable() {
+		contact = from.Scope.Contact(from.ID, []ma.Multiaddr{conn.RemoteMultiaddr()})
+	}
+	for id, table := range map[p2p.ID]*overlay.Overlay{m.config.Swarm.Kad(): m.DHT.Peers, m.config.Swarm.Ring(): m.Entries.Servers} {
+		if slices.Contains(protocols, id) {
+			table.Seen(contact, from)
+		} else if table.Standing(contact).Proven {
+			table.Left(from.ID)
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package member
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/multiformats/go-multihash"
+
+	"github.com/ringkad/ringkad/internal/kad"
+	"github.com/ringkad/ringkad/internal/replica"
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+const (
+	// A node that cannot join tries again after firstRetry, then at doubling
+	// intervals up to lastRetry.
+	firstRetry, lastRetry = time.Second, 30 * time.Second
+	probeEvery            = 30 * time.Second
+	// meetAtMost is how many ringkad servers to take from the meeting point.
+	meetAtMost = 2 * kbucket.K
+)
+
+// upkeep is the state of the one goroutine that joins and refreshes.
+type upkeep struct {
+	*Member
+	joined    time.Time // the last attempt that succeeded
+	announced time.Time // at the meeting point
+	renewing  bool
+}
+
+func (m *Member) keepJoined(ctx context.Context) {
+	u := &upkeep{Member: m}
+	for retry := firstRetry; ctx.Err() == nil; {
+		err := u.join(ctx)
+		if err == nil {
+			retry = firstRetry
+			u.rest(ctx)
+			continue
+		}
+		if ctx.Err() == nil && retry == firstRetry {
+			m.config.Log.Warn("cannot reach the swarm, and will keep trying", "error", err)
+		}
+		u.joined = time.Time{}
+		m.Entries.FallBehind()
+		m.readiness.set(joinState{settled: true, lonely: true, err: err})
+		m.rejoin.Wait(ctx, retry)
+		retry = min(2*retry, lastRetry)
+	}
+}
+
+// rest probes contacts until it is time to join again. The jitter keeps peers
+// that started together from refreshing together.
+func (u *upkeep) rest(ctx context.Context) {
+	next := time.Now().Add(kbucket.RefreshInterval + rand.N(kbucket.RefreshInterval/10))
+	for time.Now().Before(next) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-u.rejoin:
+			return
+		case <-time.After(probeEvery):
+			if u.CutOff() {
+				return
+			}
+			u.DHT.Peers.Probe(ctx)
+			u.Entries.Servers.Probe(ctx)
+		}
+	}
+}
+
+// join fills both tables and catches up. It is also the periodic refresh.
+func (u *upkeep) join(ctx context.Context) error {
+	peers, servers := u.DHT.Peers, u.Entries.Servers
+	started, first := time.Now(), u.joined.IsZero() || u.CutOff()
+	since := started.Add(-kbucket.RefreshInterval)
+	if first {
+		u.Entries.FallBehind()
+		since = started.Add(-1)
+	}
+	if first || peers.Len() == 0 {
+		if err := u.reconnect(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := peers.Refresh(ctx, since); err != nil {
+		return err
+	}
+	u.meet(ctx)
+	neighbours, err := servers.Refresh(ctx, since)
+	if err == nil {
+		err = u.Entries.Judge(ctx, neighbours)
+	}
+	if err != nil && !errors.Is(err, replica.ErrNoServers) {
+		return err
+	}
+	peers.SetCutOff(false)
+	if first {
+		u.readiness.set(joinState{settled: true})
+	}
+	if u.serving.Load() {
+		if err := u.Entries.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
+	if first {
+		u.saveLogged()
+	}
+	u.joined = started
+	u.readiness.set(joinState{settled: true, ready: true, lonely: peers.Len() == 0})
+	if neighbours == 0 && servers.Len() > 0 {
+		u.Rejoin() // the first of them arrived just now
+	}
+	if !u.renewing {
+		u.renewing = true
+		u.tasks.Go(u.Entries.Renew)
+		u.tasks.Go(u.DHT.Reannounce)
+	}
+	return nil
+}
+
+// reconnect calls the bootstrap peers and saved contacts. Only the standard
+// protocol must answer: the swarm may have no other ringkad server.
+func (u *upkeep) reconnect(ctx context.Context) error {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	calls.Go(func() { _ = u.Entries.Servers.Revive(ctx) })
+	return u.DHT.Verdict(ctx, u.DHT.Peers.Revive(ctx))
+}
+
+// meet finds the other ringkad servers in a swarm where they are a minority.
+// Each provides a well-known key, and does so before it looks, so that two
+// which arrive together cannot miss each other.
+func (u *upkeep) meet(ctx context.Context) {
+	peers, servers := u.DHT.Peers, u.Entries.Servers
+	if !slices.ContainsFunc(peers.Closest(peers.Position(), kbucket.K, ""), func(c *kbucket.Contact) bool { return !servers.Standing(c).Proven }) {
+		return
+	}
+	sum := sha256.Sum256([]byte(u.config.Swarm.Ring()))
+	key, _ := multihash.Encode(sum[:], multihash.SHA2_256) // never fails
+	if u.serving.Load() && time.Since(u.announced) >= kad.AnnounceEvery {
+		if _, err := u.DHT.Announce(ctx, string(key)); err == nil {
+			u.announced = time.Now()
+		}
+	}
+	if !u.joined.IsZero() && servers.Len() >= kbucket.K {
+		return
+	}
+	var met []*kbucket.Contact
+	// Finding none is no fault, and a failure shows in the refresh that follows.
+	_ = u.DHT.FindProviders(ctx, string(key), func(c *kbucket.Contact) bool {
+		if c.ID() != u.config.Host.ID() && !servers.Standing(c).Proven {
+			met = append(met, c)
+		}
+		return len(met) < meetAtMost
+	})
+	if len(met) > 0 {
+		_ = servers.Revive(ctx, met...)
+	}
+}

@@ -1,0 +1,171 @@
+// Package member keeps a node in its swarm: it wires the two protocols to a
+// host, joins, decides whether to serve, refreshes the tables, finds the way
+// back after an outage, and leaves in good order.
+package member
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	record "github.com/libp2p/go-libp2p-record"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/kad"
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/replica"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+// memberWeight makes the connection manager trim strangers first.
+const memberWeight = 5
+
+// Config describes a member.
+type Config struct {
+	Host       host.Host
+	Key        crypto.PrivKey
+	Swarm      protocol.Swarm
+	Store      *storage.Store
+	State      *State
+	Validators record.NamespacedValidator
+	Bootstrap  []peer.AddrInfo
+	// Serve always serves, and Auto decides by itself. Neither is a client.
+	Serve, Auto bool
+	Log         *slog.Logger
+}
+
+// Member is safe for concurrent use.
+type Member struct {
+	DHT     *kad.DHT
+	Entries *replica.Replicas
+
+	config    Config
+	network   *transport.Network
+	serving   atomic.Bool
+	tasks     *task.Group
+	rejoin    task.Signal // wakes the upkeep
+	changed   task.Signal // the tables should be saved
+	readiness *readiness
+}
+
+// Start returns at once, and joins in the background.
+func Start(config Config) (*Member, error) {
+	m := &Member{
+		config: config, network: transport.New(config.Host), tasks: task.NewGroup(),
+		rejoin: task.NewSignal(), changed: task.NewSignal(), readiness: newReadiness(),
+	}
+	peers, servers := m.overlayConfig("peers", config.State.Peers), m.overlayConfig("servers", config.State.Servers)
+	for _, c := range peers.Bootstrap {
+		if _, known := peers.Saved.Expected[c.ID()]; !known {
+			peers.Saved.Expected[c.ID()] = 0
+		}
+	}
+	if len(peers.Bootstrap) > 0 || len(peers.Saved.Contacts) == 0 {
+		config.State.Local = len(peers.Bootstrap) == 0 || slices.ContainsFunc(peers.Bootstrap, local)
+	}
+	m.DHT = kad.New(kad.Config{
+		Swarm: config.Swarm, Network: m.network, Store: config.Store, Validators: config.Validators,
+		Serving: &m.serving, Log: config.Log, Overlay: peers,
+	})
+	m.Entries = replica.New(replica.Config{
+		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
+		Serving: &m.serving, Log: config.Log, Overlay: servers,
+		Isolation: m.isolation, Rejoined: m.Rejoin, Left: m.DHT.Peers.Left,
+	})
+	always := config.Serve || config.Auto && config.State.Local
+	m.setServing(always)
+	if err := errors.Join(m.watchHost(config.Auto && !always), m.save()); err != nil {
+		m.stop()
+		return nil, err
+	}
+	m.tasks.Go(m.keepJoined)
+	m.tasks.Go(m.keepSaved)
+	return m, nil
+}
+
+func (m *Member) overlayConfig(name string, saved savedOverlay) overlay.Config {
+	h, tag := m.config.Host, "ringkad/"+string(m.config.Swarm)+"/"+name
+	config := overlay.Config{
+		Self: h.ID(), Saved: saved.decode(),
+		Table: kbucket.Config{StrictDiversity: m.config.Swarm == protocol.PublicIPFS},
+		Changed: func(id peer.ID, member bool) {
+			if member {
+				h.ConnManager().TagPeer(id, tag, memberWeight)
+			} else {
+				h.ConnManager().UntagPeer(id, tag)
+			}
+			m.changed.Raise()
+			if member && m.readiness.isLonely() {
+				m.Rejoin()
+			}
+		},
+	}
+	for _, info := range m.config.Bootstrap {
+		if info.ID != h.ID() {
+			config.Bootstrap = append(config.Bootstrap, kbucket.NewContact(info.ID, info.Addrs))
+		}
+	}
+	return config
+}
+
+// local reports whether c can be dialed only on loopback or a LAN.
+func local(c *kbucket.Contact) bool {
+	return c.Dialable() && !protocol.Public.Contact(c.ID(), c.AddrInfo().Addrs).Dialable()
+}
+
+func (m *Member) isolation(ctx context.Context) error {
+	_, err := m.DHT.Isolation(ctx)
+	return err
+}
+
+// setServing is called by one goroutine at a time.
+func (m *Member) setServing(serve bool) {
+	if m.serving.Swap(serve) == serve {
+		return
+	}
+	if serve {
+		m.network.Serve(m.config.Swarm.Kad(), m.DHT.Handle)
+		m.network.Serve(m.config.Swarm.Ring(), m.Entries.Handle)
+		return
+	}
+	m.network.StopServing()
+	m.Entries.Leave()
+}
+
+// Rejoin has the tables refreshed and the node catch up again, soon.
+func (m *Member) Rejoin() { m.rejoin.Raise() }
+
+// CutOff reports whether the last look found the node cut off.
+func (m *Member) CutOff() bool {
+	return m.Entries.Servers.CutOff() || m.DHT.Peers.CutOff() && m.DHT.Peers.Len() == 0
+}
+
+// Close leaves the swarm in good order.
+func (m *Member) Close() error {
+	m.tasks.Close()
+	m.Entries.Drain()
+	// Saved before leaving: whoever is still here now is expected back.
+	err := m.save()
+	m.setServing(false)
+	m.stop()
+	if errors.Is(err, storage.ErrDiskFull) {
+		return nil // the contacts saved earlier will do
+	}
+	return err
+}
+
+func (m *Member) stop() {
+	m.tasks.Close()
+	m.network.StopServing()
+	m.DHT.Close()
+	m.Entries.Close()
+	m.network.Close()
+}

@@ -1,0 +1,125 @@
+package member
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+const (
+	stateNotebook, stateNote = "node", "state"
+
+	// In a small swarm every contact counts after a crash, so a change is saved
+	// at once. In a large one the table never stops changing.
+	saveRestSmall, saveRestLarge = 50 * time.Millisecond, time.Minute
+)
+
+// ErrOtherSwarm means that a data folder was made for another swarm.
+var ErrOtherSwarm = errors.New("the data folder belongs to another swarm")
+
+// State is what a member keeps across restarts.
+type State struct {
+	Swarm protocol.Swarm `json:"swarm"`
+	// Local says that the node founded its swarm, or joined it on loopback or a
+	// LAN, where AutoNAT has nothing to say.
+	Local bool `json:"local"`
+	// Ports has the last port of each transport of the node's own host.
+	Ports   map[string]string `json:"ports"`
+	Peers   savedOverlay      `json:"peers"`
+	Servers savedOverlay      `json:"servers"`
+}
+
+type savedOverlay struct {
+	Contacts [][]byte `json:"contacts"`
+	// Silent has, by peer id as text, how long each expected server had been silent.
+	Silent map[string]time.Duration `json:"silent_ns"`
+}
+
+// LoadState returns the state in store, or a fresh one.
+func LoadState(store *storage.Store, swarm protocol.Swarm) (*State, error) {
+	state := &State{Swarm: swarm, Ports: map[string]string{}}
+	note, err := store.Notebook(stateNotebook).Get(stateNote)
+	if note == nil {
+		return state, err
+	}
+	if err := json.Unmarshal(note, state); err != nil {
+		return nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
+	}
+	if state.Swarm != swarm {
+		return nil, fmt.Errorf("%w: name its swarm, %q, or use another folder for %q", ErrOtherSwarm, state.Swarm, swarm)
+	}
+	return state, nil
+}
+
+// Forget drops every other server.
+func (s *State) Forget() {
+	s.Peers, s.Servers = savedOverlay{}, savedOverlay{}
+}
+
+func (s savedOverlay) decode() overlay.Saved {
+	saved := overlay.Saved{Expected: map[peer.ID]time.Duration{}}
+	for _, encoded := range s.Contacts {
+		if c, err := protocol.UnmarshalContact(encoded); err == nil {
+			saved.Contacts = append(saved.Contacts, c)
+		}
+	}
+	for text, silence := range s.Silent {
+		if id, err := peer.Decode(text); err == nil {
+			saved.Expected[id] = silence
+		}
+	}
+	return saved
+}
+
+func encodeOverlay(saved overlay.Saved) savedOverlay {
+	// Two of these, in base64, must fit a note.
+	const maxContactBytes = 40 << 10
+	s, size := savedOverlay{Silent: map[string]time.Duration{}}, 0
+	for _, c := range saved.Contacts {
+		encoded := protocol.MarshalContact(c)
+		if size += len(encoded); size <= maxContactBytes {
+			s.Contacts = append(s.Contacts, encoded)
+		}
+	}
+	for id, silence := range saved.Expected {
+		s.Silent[id.String()] = silence
+	}
+	return s
+}
+
+func (m *Member) save() error {
+	state := *m.config.State
+	state.Peers, state.Servers = encodeOverlay(m.DHT.Peers.Save()), encodeOverlay(m.Entries.Servers.Save())
+	note, err := json.Marshal(state)
+	if err != nil {
+		return err
+	}
+	return m.config.Store.Notebook(stateNotebook).Put(stateNote, note)
+}
+
+func (m *Member) saveLogged() {
+	if err := m.save(); err != nil {
+		m.config.Log.Warn("could not save the contacts", "error", err)
+	}
+}
+
+func (m *Member) keepSaved(ctx context.Context) {
+	for m.changed.Wait(ctx, kbucket.RefreshInterval) {
+		m.saveLogged()
+		rest := saveRestSmall
+		if m.DHT.Peers.Len() > kbucket.K {
+			rest = saveRestLarge
+		}
+		task.Sleep(ctx, rest)
+	}
+}

@@ -1,0 +1,46 @@
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrCutOff means that too few of the servers that a node expects can be
+// reached for it to speak for the swarm.
+var ErrCutOff = errors.New("cut off from the swarm")
+
+// Expects reports whether the node was given or has ever known a server that
+// did not leave in good order.
+func (o *Overlay) Expects() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.roster.seen) > 0
+}
+
+// Shortfall returns ErrCutOff if a lookup that found this many servers found
+// fewer than half of those expected. Both count the node itself if it serves.
+func (o *Overlay) Shortfall(found int, serving bool) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if expected := o.roster.expected(serving, time.Now()); 2*found < expected {
+		return fmt.Errorf("%w: it found %d of the %d servers that it expects", ErrCutOff, found, expected)
+	}
+	return nil
+}
+
+// SetCutOff records the latest verdict, and reports whether it is a change.
+func (o *Overlay) SetCutOff(cutOff bool) (changed bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	changed = o.roster.cutOff != cutOff
+	o.roster.setCutOff(cutOff, time.Now())
+	return changed
+}
+
+// CutOff returns the latest verdict.
+func (o *Overlay) CutOff() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.roster.cutOff
+}

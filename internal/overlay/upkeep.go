@@ -1,0 +1,131 @@
+package overlay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+const (
+	// refreshesAtOnce keeps a join's handshakes within a default host's limit
+	// on connections that are still being set up.
+	refreshesAtOnce = 3
+	probesAtOnce    = 8
+	// Opening is how many of the best seeds get the first requests of a walk.
+	Opening = 10
+)
+
+// FindQuery returns the query for the K peers closest to key.
+func (o *Overlay) FindQuery(key string) Query[[]*kbucket.Contact] {
+	return Query[[]*kbucket.Contact]{
+		Key: key, Width: kbucket.K, Opening: Opening,
+		Ask: func(ctx context.Context, c *kbucket.Contact) (reply, closer []*kbucket.Contact, err error) {
+			closer, err = o.config.Find(ctx, c, key)
+			return closer, closer, err
+		},
+	}
+}
+
+// Reach returns nil if any server answers. It tries a few members before it
+// resorts to Revive.
+func (o *Overlay) Reach(ctx context.Context) error {
+	const atOnce = 3
+	members := o.Closest(&o.position, 2*atOnce, "")
+	if len(members) > 0 && o.hail(ctx, members, atOnce, func(*kbucket.Contact) bool { return true }) == nil {
+		return nil
+	}
+	return o.Revive(ctx)
+}
+
+// Revive asks every peer that could lead back into the swarm: those given, the
+// bootstrap peers, and contacts that are near, lost or saved. It returns nil as
+// soon as one that was no member answers, or in the end if any did.
+func (o *Overlay) Revive(ctx context.Context, also ...*kbucket.Contact) error {
+	members := o.Members()
+	seeds := slices.Concat(also, o.config.Bootstrap, o.Save().Contacts)
+	if len(seeds) == 0 {
+		return errors.New("no peer is known")
+	}
+	return o.hail(ctx, seeds, len(seeds), func(c *kbucket.Contact) bool {
+		return !slices.ContainsFunc(members, func(m *kbucket.Contact) bool { return m.ID() == c.ID() })
+	})
+}
+
+// hail asks the given peers and no others, until one that is enough answers.
+// Later answers still reach the table.
+func (o *Overlay) hail(ctx context.Context, peers []*kbucket.Contact, width int, enough func(*kbucket.Contact) bool) error {
+	key := string(o.config.Self)
+	w := Start(o, Query[struct{}]{
+		Key: key, Width: width, Seeds: peers,
+		Ask: func(ctx context.Context, c *kbucket.Contact) (struct{}, []*kbucket.Contact, error) {
+			closer, err := o.config.Find(ctx, c, key)
+			o.heard(closer)
+			return struct{}{}, nil, err
+		},
+	})
+	for step := range w.Steps(ctx) {
+		if step.From != nil && enough(step.From.Contact) {
+			return nil
+		}
+	}
+	if err := w.Err(ctx); err != nil || len(w.Answered()) > 0 {
+		return err
+	}
+	return cmp.Or(w.Failure, fmt.Errorf("no answer from %s", describe(peers)))
+}
+
+func describe(contacts []*kbucket.Contact) string {
+	first := contacts[0].ID().String()
+	if addrs := contacts[0].AddrInfo().Addrs; len(addrs) > 0 {
+		first = addrs[0].String()
+	}
+	if others := len(distinct(contacts)) - 1; others > 0 {
+		return fmt.Sprintf("%s and %d more", first, others)
+	}
+	return first
+}
+
+// Refresh looks up our own position, which introduces us to our neighbours,
+// and then a key in every bucket that has not been refreshed since the given
+// time. It returns how many neighbours answered.
+func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int, err error) {
+	w := Start(o, o.FindQuery(string(o.config.Self)))
+	if err := w.Finish(ctx); err != nil {
+		return 0, err
+	}
+	o.mu.Lock()
+	due := o.table.Unrefreshed(since)
+	o.mu.Unlock()
+	task.Each(due, refreshesAtOnce, func(bucket int) {
+		key := kbucket.KeyInBucket(&o.position, bucket, rand.New(rand.NewPCG(rand.Uint64(), 0)))
+		_ = Start(o, o.FindQuery(key)).Finish(ctx) // its only error is w's too
+	})
+	return len(w.Answered()), w.Err(ctx)
+}
+
+// Probe checks the contacts that are due for it.
+func (o *Overlay) Probe(ctx context.Context) {
+	o.mu.Lock()
+	due := o.table.DueForProbe(time.Now())
+	o.mu.Unlock()
+	task.Each(due, probesAtOnce, func(c *kbucket.Contact) {
+		// Call records the outcome, which is all that a probe is for.
+		_ = o.Call(ctx, c, func(ctx context.Context) error {
+			_, err := o.config.Find(ctx, c, string(c.ID()))
+			return err
+		})
+	})
+}
+
+func (o *Overlay) looked(target *kbucket.Position) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.table.Looked(target, time.Now())
+}

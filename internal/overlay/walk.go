@@ -1,0 +1,220 @@
+package overlay
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+// Query describes a walk whose replies have type R.
+type Query[R any] struct {
+	Key string
+	// Width is how many of the closest live peers must answer.
+	Width int
+	// Opening is how many to ask until the first reply. Zero means Width.
+	Opening int
+	Care    lookup.Care
+	// Allowance is added to all patience, for requests that are large.
+	Allowance time.Duration
+	// Seeds are whom to start from. Nil means the table's best.
+	Seeds []*kbucket.Contact
+	// Self, if set, is a candidate like any other. Ask must then answer for it.
+	Self *kbucket.Contact
+	// Ask sends the request to one peer, and returns its reply and the closer
+	// peers in it.
+	Ask func(context.Context, *kbucket.Contact) (R, []*kbucket.Contact, error)
+}
+
+// Walk drives one lookup. Its requests run under the overlay, not the caller:
+// libp2p counts a cancelled dial against the network, and a late answer still
+// teaches the table. One goroutine at a time may use a Walk, and may abandon it.
+type Walk[R any] struct {
+	*lookup.Lookup
+	overlay *Overlay
+	query   Query[R]
+	target  kbucket.Position
+	// Failure is the first error of any request, for explaining a walk that
+	// found nobody.
+	Failure error
+
+	arrived task.Signal
+	mu      sync.Mutex
+	events  []event[R] // at most two for each request
+}
+
+// event is a new connection, an answer or an error.
+type event[R any] struct {
+	from           *lookup.Candidate
+	at             time.Time
+	dialed         bool
+	reply          R
+	closer, around []*kbucket.Contact
+	err            error
+}
+
+// Step is a change in a walk. From is nil unless the change is an answer.
+type Step[R any] struct {
+	From  *lookup.Candidate
+	Reply R
+}
+
+// Start sends a walk's first requests.
+func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
+	w := &Walk[R]{overlay: o, query: q, target: kbucket.PositionOf(q.Key), arrived: task.NewSignal()}
+	seeds := q.Seeds
+	if seeds == nil {
+		// Spares start the walk near its target; members are there if those are stale.
+		o.mu.Lock()
+		seeds = append(o.table.Seeds(&w.target, kbucket.K, time.Now()), o.table.Closest(&w.target, kbucket.K)...)
+		o.mu.Unlock()
+	}
+	if q.Self != nil {
+		seeds = append(seeds, q.Self)
+	}
+	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Opening: q.Opening, Patience: w.patience}, seeds)
+	w.send()
+	return w
+}
+
+func (w *Walk[R]) patience(c *kbucket.Contact) lookup.Patience {
+	p, extra := w.overlay.Patience(c, w.query.Care), w.query.Allowance
+	return lookup.Patience{Slow: p.Slow + extra, GiveUp: p.GiveUp + extra, Timeout: p.Timeout + extra}
+}
+
+// Steps yields every change until the walk is done, ctx ends or the overlay
+// closes; Err then tells which. A loop that breaks can be resumed by another.
+func (w *Walk[R]) Steps(ctx context.Context) iter.Seq[Step[R]] {
+	return func(yield func(Step[R]) bool) {
+		timer := time.NewTimer(time.Hour)
+		defer timer.Stop()
+		for w.send(); !w.Done() && w.Err(ctx) == nil; w.send() {
+			var step Step[R]
+			if e, ok := w.pop(); ok {
+				step = w.apply(e)
+			} else {
+				timer.Reset(time.Until(w.Wake()))
+				select {
+				case <-w.arrived:
+					continue
+				case <-ctx.Done():
+					return
+				case <-w.overlay.tasks.Context().Done():
+					return
+				case <-timer.C:
+				}
+			}
+			w.expire()
+			if !yield(step) {
+				return
+			}
+		}
+	}
+}
+
+// Finish runs the walk to its end.
+func (w *Walk[R]) Finish(ctx context.Context) error {
+	for range w.Steps(ctx) { //nolint:revive // only the end matters
+	}
+	return w.Err(ctx)
+}
+
+// Err returns why the walk cannot go on, if it is not for being done.
+func (w *Walk[R]) Err(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return context.Cause(w.overlay.tasks.Context())
+}
+
+// Answered returns the front's peers that have answered, nearest first.
+func (w *Walk[R]) Answered() []*kbucket.Contact {
+	var contacts []*kbucket.Contact
+	for _, c := range w.Front() {
+		if c.State == lookup.Answered {
+			contacts = append(contacts, c.Contact)
+		}
+	}
+	return contacts
+}
+
+func (w *Walk[R]) apply(e event[R]) Step[R] {
+	switch {
+	case e.dialed:
+		w.Reach(e.from, e.at)
+	case e.err != nil:
+		w.Fail(e.from, e.at)
+		w.Failure = cmp.Or(w.Failure, e.err)
+	default:
+		first := e.from.State != lookup.Answered
+		w.Answer(e.from, e.closer, e.around, e.at)
+		if first {
+			return Step[R]{e.from, e.reply}
+		}
+	}
+	return Step[R]{}
+}
+
+// expire does not let the lookup's clock pass an event that is still queued,
+// so our own delays never make a peer look late.
+func (w *Walk[R]) expire() {
+	w.mu.Lock()
+	heardUntil := time.Now()
+	if len(w.events) > 0 {
+		heardUntil = w.events[0].at
+	}
+	w.mu.Unlock()
+	for _, c := range w.Expire(heardUntil) {
+		w.overlay.failed(c.Contact, true)
+	}
+}
+
+func (w *Walk[R]) send() {
+	for _, c := range w.Next(time.Now()) {
+		contact, fringe := c.Contact, c.Fringe && w.query.Seeds == nil
+		w.overlay.tasks.Go(func(ctx context.Context) { w.request(ctx, c, contact, fringe) })
+	}
+	if w.query.Width >= kbucket.K && w.query.Seeds == nil && w.Done() {
+		w.overlay.looked(&w.target)
+	}
+}
+
+// request must not read c, which belongs to the walk's goroutine.
+func (w *Walk[R]) request(ctx context.Context, c *lookup.Candidate, contact *kbucket.Contact, fringe bool) {
+	o, e := w.overlay, event[R]{from: c}
+	e.err = o.call(ctx, contact, func() { w.push(event[R]{from: c, dialed: true}) }, func(ctx context.Context) (err error) {
+		var beside sync.WaitGroup
+		if fringe && contact != w.query.Self {
+			// The main request decides whether the peer has failed.
+			beside.Go(func() { e.around, _ = o.config.Find(ctx, contact, string(contact.ID())) })
+		}
+		e.reply, e.closer, err = w.query.Ask(ctx, contact)
+		beside.Wait()
+		return err
+	})
+	e.closer, e.around = o.heard(e.closer), o.heard(e.around)
+	w.push(e)
+}
+
+func (w *Walk[R]) push(e event[R]) {
+	w.mu.Lock()
+	e.at = time.Now()
+	w.events = append(w.events, e)
+	w.mu.Unlock()
+	w.arrived.Raise()
+}
+
+func (w *Walk[R]) pop() (e event[R], ok bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.events) == 0 {
+		return e, false
+	}
+	e, w.events = w.events[0], w.events[1:]
+	return e, true
+}

@@ -1,0 +1,185 @@
+// Package replica keeps signed entries on the r servers closest to their key:
+// quorum reads and writes, the holder's side of them, catch-up between
+// neighbours, and renewal.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/schedule"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+// R is how many servers hold an entry.
+const R = overlay.Replicas
+
+const (
+	// maxOperations bounds reads and writes, counting the repairs and late
+	// copies that go on after they return. Past it, callers wait.
+	maxOperations = 256
+	// farewellWait bounds each half of a graceful stop: finishing writes, and
+	// telling the neighbours.
+	farewellWait = time.Second
+)
+
+// ErrNoServers means that the swarm is reachable, but nobody in it holds entries.
+var ErrNoServers = errors.New("no ringkad server was found in this swarm, and entries need one")
+
+// Config wires Replicas to their node.
+type Config struct {
+	Swarm   protocol.Swarm
+	Key     crypto.PrivKey // the node's own
+	Network *transport.Network
+	Store   *storage.Store
+	Serving *atomic.Bool
+	Log     *slog.Logger
+	// Overlay lacks only Connect and Find.
+	Overlay overlay.Config
+	// Isolation is asked when no other ringkad server answers. It returns an
+	// error if the node should reach some server, of any kind, and does not.
+	Isolation func(context.Context) error
+	// Left is told of a server that stopped in good order.
+	Left func(peer.ID)
+	// Rejoined is told when a node that was cut off no longer is.
+	Rejoined func()
+}
+
+// Replicas is a node's part in keeping entries. It is safe for concurrent use.
+type Replicas struct {
+	Config
+	Servers *overlay.Overlay
+
+	self       atomic.Pointer[kbucket.Contact]
+	caughtUp   atomic.Bool
+	tasks      *task.Group // what goes on after a read or write has returned
+	operations *semaphore.Weighted
+	writing    *task.Limiter[protocol.Address] // orders our writes and renewals of an address
+	memory     *memory
+	renewals   *schedule.Schedule
+	callbacks  chan *kbucket.Contact // neighbours that asked us to compare with them
+}
+
+// New returns Replicas that have not joined yet.
+func New(config Config) *Replicas {
+	r := &Replicas{
+		Config: config, tasks: task.NewGroup(), memory: newMemory(),
+		operations: semaphore.NewWeighted(maxOperations),
+		writing:    task.NewLimiter[protocol.Address](1, 1<<16),
+		renewals:   schedule.New(config.Store.Notebook("renewals"), config.Log),
+		callbacks:  make(chan *kbucket.Contact, 2*kbucket.K),
+	}
+	r.AddressesChanged()
+	config.Overlay.Connect, config.Overlay.Find = config.Network.Connect, r.find
+	r.Servers = overlay.New(config.Overlay)
+	r.tasks.Go(r.answerCallbacks)
+	return r
+}
+
+// AddressesChanged takes note of the host's addresses, which every request of
+// a server carries.
+func (r *Replicas) AddressesChanged() { r.self.Store(r.Network.Self()) }
+
+// server returns this node's contact if it serves, and otherwise nil.
+func (r *Replicas) server() *kbucket.Contact {
+	if r.Serving.Load() {
+		return r.self.Load()
+	}
+	return nil
+}
+
+func (r *Replicas) isSelf(c *kbucket.Contact) bool { return c.ID() == r.Overlay.Self }
+
+// Drain gives the copies that are still on their way a moment to arrive.
+func (r *Replicas) Drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	if r.operations.Acquire(ctx, maxOperations) == nil {
+		r.operations.Release(maxOperations)
+	}
+}
+
+// Leave tells the neighbours that this node no longer serves, so that they do
+// not take its silence for a broken network.
+func (r *Replicas) Leave() {
+	r.caughtUp.Store(false)
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	task.Each(r.Servers.Closest(r.Servers.Position(), kbucket.K, ""), kbucket.K, func(c *kbucket.Contact) {
+		_, _ = r.ask(ctx, c, protocol.Leave{}) // those who miss it find out by themselves
+	})
+}
+
+// Close ends what is in flight.
+func (r *Replicas) Close() {
+	r.Servers.Close()
+	r.tasks.Close()
+}
+
+// ask sends one request. This node answers its own without the network.
+func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Call) (*protocol.Reply, error) {
+	if r.isSelf(c) {
+		return r.answer(c.ID(), protocol.Request{Call: call}), nil
+	}
+	body, scope, err := r.Network.Exchange(ctx, c, r.Swarm.Ring(), protocol.Request{Server: r.server(), Call: call}, protocol.MaxReply)
+	if err != nil {
+		return nil, err
+	}
+	return protocol.DecodeReply(body, scope)
+}
+
+// call is ask outside a walk. A refusal is an error.
+func (r *Replicas) call(ctx context.Context, c *kbucket.Contact, call protocol.Call) (reply *protocol.Reply, err error) {
+	err = r.Servers.Call(ctx, c, func(ctx context.Context) error {
+		if reply, err = r.ask(ctx, c, call); err == nil && reply.Refusal != "" {
+			return fmt.Errorf("%w by %s: %s", overlay.ErrRefused, c.ID(), reply.Refusal)
+		}
+		return err
+	})
+	return reply, err
+}
+
+func (r *Replicas) find(ctx context.Context, c *kbucket.Contact, key string) ([]*kbucket.Contact, error) {
+	reply, err := r.ask(ctx, c, protocol.Find{Key: key})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Closer, nil
+}
+
+// Judge returns overlay.ErrCutOff or ErrNoServers unless a lookup that found
+// this many other servers lets the node speak for the swarm.
+func (r *Replicas) Judge(ctx context.Context, others int) (err error) {
+	found, serving := others, r.Serving.Load()
+	if serving {
+		found++
+	}
+	if others == 0 {
+		err = r.Isolation(ctx)
+	}
+	if err == nil {
+		err = r.Servers.Shortfall(found, serving)
+	}
+	if err == nil && found == 0 {
+		return ErrNoServers
+	}
+	if err == nil || errors.Is(err, overlay.ErrCutOff) {
+		if changed := r.Servers.SetCutOff(err != nil); changed && err == nil {
+			r.Rejoined()
+		}
+	}
+	return err
+}

@@ -1,0 +1,59 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// ErrBusy means that too many callers already wait for the same key.
+var ErrBusy = errors.New("too many requests are waiting")
+
+// Limiter lets a bounded number of callers hold each key at once, and a
+// bounded number wait for it. It is safe for concurrent use.
+type Limiter[K comparable] struct {
+	holders, waiters int
+
+	mu   sync.Mutex
+	keys map[K]*turns // only those in use
+}
+
+type turns struct {
+	places  chan struct{}
+	callers int
+}
+
+// NewLimiter returns a limiter with the given bounds for each key.
+func NewLimiter[K comparable](holders, waiters int) *Limiter[K] {
+	return &Limiter[K]{holders: holders, waiters: waiters, keys: map[K]*turns{}}
+}
+
+// Do runs f when key has room.
+func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
+	l.mu.Lock()
+	t := l.keys[key]
+	if t == nil {
+		t = &turns{places: make(chan struct{}, l.holders)}
+		l.keys[key] = t
+	}
+	t.callers++
+	busy := t.callers > l.holders+l.waiters
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if t.callers--; t.callers == 0 {
+			delete(l.keys, key)
+		}
+	}()
+	if busy {
+		return ErrBusy
+	}
+	select {
+	case t.places <- struct{}{}:
+		defer func() { <-t.places }()
+		return f()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,112 @@
+// Package task gives goroutines an owner, and has the waits that they share.
+package task
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// ErrClosed is the cause with which a closed Group's context ends.
+var ErrClosed = errors.New("the node is closed")
+
+// Group owns goroutines: Close cancels them and waits. It is safe for
+// concurrent use.
+type Group struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	mu      sync.Mutex // orders Go against Close
+	running sync.WaitGroup
+}
+
+// NewGroup returns an open group.
+func NewGroup() *Group {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &Group{ctx: ctx, cancel: cancel}
+}
+
+// Context returns a context that ends when the group closes.
+func (g *Group) Context() context.Context { return g.ctx }
+
+// Go runs f in a goroutine, unless the group is closed, and reports which.
+func (g *Group) Go(f func(ctx context.Context)) bool {
+	if !g.Enter() {
+		return false
+	}
+	go func() {
+		defer g.Leave()
+		f(g.ctx)
+	}()
+	return true
+}
+
+// Enter makes Close wait for the calling goroutine until it calls Leave. It
+// returns false, and the caller must not call Leave, if the group is closed.
+func (g *Group) Enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.running.Add(1)
+	return true
+}
+
+// Leave undoes Enter.
+func (g *Group) Leave() { g.running.Done() }
+
+// Close cancels the group's goroutines and waits for them.
+func (g *Group) Close() {
+	g.mu.Lock()
+	g.cancel(ErrClosed)
+	g.mu.Unlock()
+	g.running.Wait()
+}
+
+// Signal wakes one goroutine. Signals that arrive while it works fold into one.
+type Signal chan struct{}
+
+// NewSignal returns a signal that is not raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// Wait waits until s is raised or d has passed, and returns false if ctx
+// ended first. A nil Signal just sleeps.
+func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-s:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Sleep waits for d, and returns false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	return Signal(nil).Wait(ctx, d)
+}
+
+// Each calls f for every item, at most limit at a time, and waits for them.
+func Each[T any](items []T, limit int, f func(T)) {
+	var running sync.WaitGroup
+	places := make(chan struct{}, limit)
+	for _, item := range items {
+		places <- struct{}{}
+		running.Go(func() {
+			f(item)
+			<-places
+		})
+	}
+	running.Wait()
+}

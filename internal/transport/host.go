@@ -1,0 +1,166 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
+	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
+	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
+	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
+	"github.com/libp2p/go-libp2p/p2p/transport/quicreuse"
+	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
+	"github.com/libp2p/go-libp2p/x/rate"
+	"github.com/quic-go/quic-go"
+	"go.uber.org/fx"
+)
+
+const (
+	// The connection manager trims from highWater to lowWater.
+	lowWater, highWater = 160, 256
+	// A lookup's connections are worth keeping for the write that follows, not
+	// for libp2p's default of a minute.
+	connectionGrace = 20 * time.Second
+
+	// Limits are fixed, not scaled to the machine, so every node behaves alike.
+	limitMemory      = 2 << 30
+	limitDescriptors = 1024
+	// lanConnections replaces the 8 per address that would choke a LAN on
+	// which one machine runs many peers.
+	lanConnections = 1024
+)
+
+// ListenUDP opens a UDP socket, like net.ListenUDP.
+type ListenUDP func(network string, addr *net.UDPAddr) (net.PacketConn, error)
+
+// HostConfig describes the host that NewHost builds.
+type HostConfig struct {
+	Key crypto.PrivKey
+	// TCP adds the TCP transport beside QUIC.
+	TCP bool
+	// ListenUDP, if set, is the only source of the host's UDP sockets.
+	ListenUDP ListenUDP
+}
+
+// NewHost builds a host that does not listen yet.
+func NewHost(config HostConfig) (host.Host, error) {
+	resources, err := newResourceManager()
+	if err != nil {
+		return nil, err
+	}
+	connections, err := connmgr.NewConnManager(lowWater, highWater, connmgr.WithGracePeriod(connectionGrace))
+	if err != nil {
+		return nil, errors.Join(err, resources.Close())
+	}
+	options := []libp2p.Option{
+		libp2p.Identity(config.Key),
+		libp2p.UserAgent("ringkad"),
+		libp2p.NoListenAddrs, // libp2p would ignore an address that fails if another works
+		libp2p.Transport(libp2pquic.NewTransport),
+		libp2p.ResourceManager(resources),
+		libp2p.ConnectionManager(connections),
+		libp2p.DisableMetrics(),
+		// Dials to a dead swarm look like a blocked network, and QUIC is all we have.
+		libp2p.UDPBlackHoleSuccessCounter(nil),
+	}
+	if config.TCP {
+		options = append(options, libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()))
+	}
+	if config.ListenUDP != nil {
+		options = append(options, QUICOver(config.ListenUDP))
+	} else {
+		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.
+		options = append(options, libp2p.EnableNATService())
+	}
+	return libp2p.New(options...)
+}
+
+func newResourceManager() (network.ResourceManager, error) {
+	limits := rcmgr.DefaultLimits
+	libp2p.SetDefaultServiceLimits(&limits)
+	var v4, v6 []rcmgr.NetworkPrefixLimit
+	rates := rate.Limiter{SubnetRateLimiter: rate.SubnetLimiter{
+		IPv4SubnetLimits: []rate.SubnetLimit{{PrefixLength: 32, Limit: rate.Limit{RPS: 2, Burst: 32}}},
+		IPv6SubnetLimits: []rate.SubnetLimit{{PrefixLength: 56, Limit: rate.Limit{RPS: 2, Burst: 32}}},
+		GracePeriod:      time.Minute,
+	}}
+	for _, cidr := range []string{"127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1/128", "fc00::/7"} {
+		limit := rcmgr.NetworkPrefixLimit{Network: netip.MustParsePrefix(cidr), ConnCount: lanConnections}
+		if limit.Network.Addr().Is4() {
+			v4 = append(v4, limit)
+		} else {
+			v6 = append(v6, limit)
+		}
+		rates.NetworkPrefixLimits = append(rates.NetworkPrefixLimits, rate.PrefixLimit{Prefix: limit.Network})
+	}
+	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits.Scale(limitMemory, limitDescriptors)),
+		rcmgr.WithNetworkPrefixLimit(v4, v6), rcmgr.WithConnRateLimiters(&rates), rcmgr.WithMetricsDisabled())
+}
+
+// QUICOver is a libp2p option that takes QUIC's sockets from listen. It
+// restores the checks before a handshake, which libp2p drops when it is given
+// a socket source.
+func QUICOver(listen ListenUDP) libp2p.Option {
+	return libp2p.QUICReuse(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (*quicreuse.ConnManager, error) {
+		source := &boundIPs{}
+		manager, err := quicreuse.NewConnManager(reset, token,
+			quicreuse.OverrideListenUDP(func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
+				source.add(addr.IP)
+				return listen(network, addr)
+			}),
+			quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return source, nil }),
+			quicreuse.VerifySourceAddress(resources.VerifySourceAddress),
+			quicreuse.ConnContext(func(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
+				return reserveInbound(ctx, resources, client.RemoteAddr)
+			}))
+		if err == nil {
+			life.Append(fx.StopHook(manager.Close))
+		}
+		return manager, err
+	})
+}
+
+func reserveInbound(ctx context.Context, resources network.ResourceManager, from net.Addr) (context.Context, error) {
+	addr, err := quicreuse.ToQuicMultiaddr(from, quic.Version1)
+	if err != nil {
+		return ctx, err
+	}
+	scope, err := resources.OpenConnection(network.DirInbound, false, addr)
+	if err != nil {
+		return ctx, fmt.Errorf("no room for a connection from %s: %w", from, err)
+	}
+	context.AfterFunc(ctx, scope.Done)
+	return network.WithConnManagementScope(ctx, scope), nil
+}
+
+// boundIPs makes dials leave from a socket that listens. The system's routes
+// know nothing of simulated ones.
+type boundIPs struct {
+	mu  sync.Mutex
+	ips []net.IP
+}
+
+func (b *boundIPs) add(ip net.IP) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ips = append(b.ips, ip)
+}
+
+func (b *boundIPs) PreferredSourceIPForDestination(to *net.UDPAddr) (net.IP, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, ip := range b.ips {
+		if (ip.To4() == nil) == (to.IP.To4() == nil) && ip.IsLoopback() == to.IP.IsLoopback() {
+			return ip, nil
+		}
+	}
+	return nil, fmt.Errorf("no socket is bound for reaching %s", to)
+}

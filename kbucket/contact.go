@@ -1,0 +1,90 @@
+package kbucket
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+)
+
+// maxAddrBytes bounds the addresses of one contact. It fits every transport
+// of a dual-stack IPFS node, certificate hashes included.
+const maxAddrBytes = 2048
+
+// Contact is a peer and the addresses at which to dial it. It never changes,
+// so tables and goroutines share one by pointer.
+type Contact struct {
+	position Position
+	id       peer.ID
+	addrs    []byte // each: two bytes of length, then a binary multiaddr
+}
+
+// NewContact returns a contact with the given addresses, less duplicates and
+// whatever exceeds 2 KiB.
+func NewContact(id peer.ID, addrs []ma.Multiaddr) *Contact {
+	c := &Contact{position: PositionOf(string(id)), id: id}
+	for _, addr := range addrs {
+		c.add(addr.Bytes())
+	}
+	return c
+}
+
+// ID returns the peer's id.
+func (c *Contact) ID() peer.ID { return c.id }
+
+// Position returns the position of the peer's id. The caller must not change it.
+func (c *Contact) Position() *Position { return &c.position }
+
+// RawAddrs yields each address in binary form. The caller must not change them.
+func (c *Contact) RawAddrs() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := c.addrs; len(rest) > 0; {
+			end := 2 + int(binary.BigEndian.Uint16(rest))
+			if !yield(rest[2:end:end]) {
+				return
+			}
+			rest = rest[end:]
+		}
+	}
+}
+
+// AddrInfo returns the contact in libp2p's form.
+func (c *Contact) AddrInfo() peer.AddrInfo {
+	info := peer.AddrInfo{ID: c.id}
+	for raw := range c.RawAddrs() {
+		info.Addrs = append(info.Addrs, ma.Cast(raw))
+	}
+	return info
+}
+
+// Dialable reports whether the contact has an address.
+func (c *Contact) Dialable() bool { return len(c.addrs) > 0 }
+
+// Merge returns a contact that also has the addresses of other. It returns c
+// itself when they add nothing.
+func (c *Contact) Merge(other *Contact) *Contact {
+	merged := Contact{position: c.position, id: c.id, addrs: slices.Clip(c.addrs)}
+	for raw := range other.RawAddrs() {
+		merged.add(raw)
+	}
+	if len(merged.addrs) == len(c.addrs) {
+		return c
+	}
+	return new(merged)
+}
+
+// add is for a contact that is not shared yet.
+func (c *Contact) add(addr []byte) {
+	if len(addr) == 0 || len(c.addrs)+2+len(addr) > maxAddrBytes {
+		return
+	}
+	for have := range c.RawAddrs() {
+		if slices.Equal(have, addr) {
+			return
+		}
+	}
+	c.addrs = slices.Grow(c.addrs, 2+len(addr))
+	c.addrs = append(binary.BigEndian.AppendUint16(c.addrs, uint16(len(addr))), addr...)
+}

@@ -1,0 +1,70 @@
+package kbucket
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// RefreshInterval is how long a bucket may go without a lookup.
+	RefreshInterval = 10 * time.Minute
+
+	// maxSilence is how long a member may go unheard. It is past
+	// RefreshInterval, so that refreshes spare most probes.
+	maxSilence = 15 * time.Minute
+
+	// A lost contact is tried again after firstRetry, then at doubling
+	// intervals: about two hours in all.
+	firstRetry = 30 * time.Second
+	maxRetries = 8
+
+	// maxRefreshDepth bounds the search for a key in a bucket to about 2^17
+	// hashes. It covers swarms of a million peers.
+	maxRefreshDepth = 16
+)
+
+// DueForProbe returns the contacts to check: members that have been silent
+// for long, and lost contacts whose place is still free.
+func (t *Table) DueForProbe(now time.Time) []*Contact {
+	var due []*Contact
+	for _, b := range t.buckets {
+		for _, s := range b.members {
+			if s.idle(now) >= maxSilence {
+				due = append(due, s.contact)
+			}
+		}
+		for _, s := range b.spares {
+			if len(b.members) < K && s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<(s.failures-1) {
+				due = append(due, s.contact)
+			}
+		}
+	}
+	return due
+}
+
+// Looked records that a whole lookup for target ended, which refreshed the
+// bucket that holds target.
+func (t *Table) Looked(target *Position, now time.Time) {
+	if i := t.self.CommonBits(target); i < len(t.buckets) {
+		t.buckets[i].looked = now.UnixNano()
+	}
+}
+
+// Unrefreshed returns the buckets that, since the given time, have had neither
+// a lookup nor word from K members. It leaves out those that a lookup of the
+// table's own position covers whole.
+func (t *Table) Unrefreshed(since time.Time) []int {
+	neighbours := t.Closest(&t.self, K)
+	if len(neighbours) < K {
+		return nil
+	}
+	var due []int
+	for i := range min(t.self.CommonBits(&neighbours[K-1].position), maxRefreshDepth) + 1 {
+		b := &t.buckets[i]
+		silent := len(b.members) < K || slices.ContainsFunc(b.members, func(s slot) bool { return s.at <= since.UnixNano() })
+		if silent && b.looked <= since.UnixNano() {
+			due = append(due, i)
+		}
+	}
+	return due
+}

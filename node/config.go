@@ -1,0 +1,129 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	record "github.com/libp2p/go-libp2p-record"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+)
+
+// Mode says whether a node answers other peers.
+type Mode uint8
+
+const (
+	// Auto serves at once if the node founded its swarm or its peers are on
+	// loopback or a LAN. Otherwise it serves while AutoNAT finds it reachable.
+	Auto Mode = iota
+	// Client reads and writes, but holds nothing for others and enters no table.
+	Client
+	// Server always serves. Others must be able to dial it.
+	Server
+)
+
+func modeNames() []string { return []string{"auto", "client", "server"} }
+
+// String returns "auto", "client" or "server".
+func (m Mode) String() string {
+	if m > Server {
+		return fmt.Sprintf("Mode(%d)", uint8(m))
+	}
+	return modeNames()[m]
+}
+
+// ParseMode undoes String.
+func ParseMode(name string) (Mode, error) {
+	i := slices.Index(modeNames(), name)
+	if i < 0 {
+		return Auto, invalid(fmt.Errorf("mode %q is not auto, client or server", name))
+	}
+	return Mode(i), nil
+}
+
+// Config describes a node. The zero value founds a swarm of one, in memory,
+// listening on every interface.
+type Config struct {
+	// Host is the caller's libp2p host, which the node never closes. Nil builds
+	// one from Identity, Listen and ListenUDP.
+	Host host.Host
+	// Swarm is the prefix of the protocols. Empty means "ringkad"; "ipfs" is the
+	// public IPFS swarm, and "ipfs/lan" is Kubo's LAN swarm.
+	Swarm string
+	// Bootstrap is whom to join through. A node calls nobody else that it was
+	// not told about; see IPFSBootstrap.
+	Bootstrap []peer.AddrInfo
+	Mode      Mode
+	// DataDir is the folder for the node's identity, contacts and data. Empty
+	// keeps everything in memory.
+	DataDir string
+
+	// Identity is the key of the node's own host. Nil uses the one in DataDir,
+	// or makes one.
+	Identity crypto.PrivKey
+	// Listen is where the node's own host listens. Empty means QUIC on every
+	// interface, and TCP too in the "ipfs" swarm. Port 0 picks a free port, and
+	// the same one again after a restart if it can.
+	Listen []ma.Multiaddr
+	// ListenUDP, if set, opens every UDP socket of the node's own host. It is the
+	// seam for simulated networks and injected faults.
+	ListenUDP func(network string, addr *net.UDPAddr) (net.PacketConn, error)
+
+	// Publisher signs entries, unless a write names another key with As. Nil is
+	// the host's key.
+	Publisher crypto.PrivKey
+	// Found forgets every other server, so that a node whose swarm is gone for
+	// good can start it again alone.
+	Found bool
+	// Quota bounds the bytes that the node holds for the swarm, and
+	// PublisherQuota those for any one publisher. Zero means 8 GiB and 2 GiB.
+	Quota, PublisherQuota int64
+	// Validators adds namespaces for PutValue and GetValue, beside "pk" and "ipns".
+	Validators map[string]record.Validator
+	// Logger gets the node's few messages. Nil discards them.
+	Logger *slog.Logger
+}
+
+func (c *Config) check() error {
+	switch {
+	case c.Mode > Server:
+		return fmt.Errorf("%v is not Auto, Client or Server", c.Mode)
+	case c.Host != nil && (c.Identity != nil || c.Listen != nil || c.ListenUDP != nil):
+		return errors.New("a node on the caller's Host takes no Identity, Listen or ListenUDP")
+	case c.Found && len(c.Bootstrap) > 0:
+		return errors.New("a node that founds a swarm takes no bootstrap peers")
+	case c.Found && c.Mode == Client:
+		return errors.New("a client cannot found a swarm")
+	case c.Quota < 0 || c.PublisherQuota < 0:
+		return errors.New("a quota cannot be negative")
+	}
+	for _, info := range c.Bootstrap {
+		if err := info.ID.Validate(); err != nil {
+			return fmt.Errorf("bootstrap peer %v: %w", info.Addrs, err)
+		}
+	}
+	return nil
+}
+
+// IPFSBootstrap returns the bootstrap peers of the public IPFS swarm.
+func IPFSBootstrap() []peer.AddrInfo {
+	var addrs []ma.Multiaddr
+	for _, addr := range []string{
+		"/dnsaddr/bootstrap.libp2p.io/p2p/QmNnooDu7bfjPFoTZYxMNLWUQJyrVwtbZg5gBMjTezGAJN",
+		"/dnsaddr/bootstrap.libp2p.io/p2p/QmQCU2EcMqAqQPR2i9bChDtGNJchTbq5TbXJJ16u19uLTa",
+		"/dnsaddr/bootstrap.libp2p.io/p2p/QmbLHAnMoJPWSCR5Zhtx6BHJX9KiKNN6tpvbUcqanj75Nb",
+		"/dnsaddr/bootstrap.libp2p.io/p2p/QmcZf59bWwK5XFi76CZX8cbJ4BhTzzA3gU1ZjYZcYW3dwt",
+		"/dnsaddr/va1.bootstrap.libp2p.io/p2p/12D3KooWKnDdG3iXw9eTFijk3EWSunZcFi54Zka4wmtqtt6rPxc8",
+		"/ip4/104.131.131.82/tcp/4001/p2p/QmaCpDMGvV2BGHeYERUEnRQAwe3N8SzbUtfsmvsqQLuvuJ",
+		"/ip4/104.131.131.82/udp/4001/quic-v1/p2p/QmaCpDMGvV2BGHeYERUEnRQAwe3N8SzbUtfsmvsqQLuvuJ",
+	} {
+		addrs = append(addrs, ma.StringCast(addr))
+	}
+	peers, _ := peer.AddrInfosFromP2pAddrs(addrs...) // each ends in /p2p/
+	return peers
+}

@@ -1,0 +1,95 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+// newHost builds the node's own host. Ports has the one that each transport
+// had last time, and gets the ones it has now.
+func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ host.Host, err error) {
+	key := config.Identity
+	if key == nil && config.DataDir == "" {
+		key, _, err = crypto.GenerateEd25519Key(nil)
+	} else if key == nil {
+		key, err = identity(filepath.Join(config.DataDir, IdentityFile), len(ports) > 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	addrs, optional := config.Listen, []ma.Multiaddr(nil)
+	if len(addrs) == 0 {
+		// A machine may have no IPv6.
+		addrs, optional = everywhere("/ip4/0.0.0.0", name), everywhere("/ip6/::", name)
+	}
+	tcp := name == protocol.PublicIPFS || slices.ContainsFunc(slices.Concat(addrs, bootstrapAddrs(config)), func(addr ma.Multiaddr) bool {
+		_, err := addr.ValueForProtocol(ma.P_TCP)
+		return err == nil
+	})
+	h, err := transport.NewHost(transport.HostConfig{Key: key, TCP: tcp, ListenUDP: config.ListenUDP})
+	if err != nil {
+		return nil, err
+	}
+	for _, addr := range addrs {
+		if err := listen(h, addr, ports); err != nil {
+			return nil, errors.Join(err, h.Close())
+		}
+	}
+	for _, addr := range optional {
+		_ = listen(h, addr, ports)
+	}
+	return h, nil
+}
+
+func bootstrapAddrs(config *Config) (addrs []ma.Multiaddr) {
+	for _, info := range config.Bootstrap {
+		addrs = append(addrs, info.Addrs...)
+	}
+	return addrs
+}
+
+func everywhere(ip string, name protocol.Swarm) []ma.Multiaddr {
+	addrs := []ma.Multiaddr{ma.StringCast(ip + "/udp/0/quic-v1")}
+	if name == protocol.PublicIPFS {
+		addrs = append(addrs, ma.StringCast(ip+"/tcp/0"))
+	}
+	return addrs
+}
+
+// listen prefers the last port to a random one, since others have saved it.
+func listen(h host.Host, addr ma.Multiaddr, ports map[string]string) error {
+	network := h.Network().(*swarm.Swarm) //nolint:forcetypeassert // it is our own host
+	if len(addr) < 2 || network.TransportForListening(addr) == nil {
+		return invalid(fmt.Errorf("cannot listen on %s: a right address is /ip4/0.0.0.0/udp/4001/quic-v1 or /ip4/0.0.0.0/tcp/4001", addr))
+	}
+	kind, before := addr[1].Protocol().Name, network.ListenAddresses()
+	err := errors.ErrUnsupported
+	if last, lastErr := ma.NewComponent(kind, ports[kind]); lastErr == nil && addr[1].Value() == "0" {
+		err = network.AddListenAddr(slices.Concat(addr[:1], ma.Multiaddr{*last}, addr[2:]))
+	}
+	if err != nil {
+		err = network.AddListenAddr(addr)
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("cannot listen on %s: the port is in use; stop what has it, or choose another (0 picks a free one)", addr)
+	} else if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w", addr, err)
+	}
+	for _, bound := range network.ListenAddresses() {
+		if !ma.Contains(before, bound) {
+			ports[kind] = bound[1].Value()
+		}
+	}
+	return nil
+}

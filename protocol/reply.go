@@ -1,0 +1,98 @@
+package protocol
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol/pb"
+)
+
+const maxRefusal = 300
+
+// Reply answers a Request. Each call fills the fields that it asked for.
+type Reply struct {
+	// Refusal says why the request was not carried out. After decoding it is
+	// short and printable, whatever the peer sent.
+	Refusal      string
+	Closer       []*kbucket.Contact
+	Entries      []*Entry // not verified
+	Next         Address  // where the next page starts; empty on the last
+	Behind       bool     // the sender has not caught up with its neighbours
+	Fingerprints []Fingerprint
+	Stamps       []Stamp
+	Covered      int // how many of a Fetch's addresses this reply deals with
+}
+
+// Frame encodes r for a peer in the given scope.
+func (r *Reply) Frame(to Scope) []byte {
+	return frame(&pb.Reply{
+		Refusal:      printable(r.Refusal),
+		Closer:       to.encodePeers(r.Closer),
+		Entries:      encodeEach(r.Entries, (*Entry).wire),
+		Next:         []byte(r.Next),
+		Behind:       r.Behind,
+		Fingerprints: encodeEach(r.Fingerprints, encodeFingerprint),
+		Stamps:       encodeEach(r.Stamps, encodeStamp),
+		Covered:      uint32(r.Covered),
+	})
+}
+
+// DecodeReply decodes the body of a frame from a peer in the given scope.
+func DecodeReply(body []byte, from Scope) (*Reply, error) {
+	var wire pb.Reply
+	if err := unmarshal(body, &wire); err != nil {
+		return nil, err
+	}
+	r := &Reply{
+		Refusal: printable(wire.GetRefusal()),
+		Closer:  from.decodePeers(wire.GetCloser(), maxCloser),
+		Behind:  wire.GetBehind(),
+		Covered: int(min(wire.GetCovered(), MaxFetchBytes)),
+	}
+	var errs [4]error
+	r.Entries, errs[0] = decodeEach(wire.GetEntries(), decodeEntry)
+	r.Next, errs[1] = decodeCursor(wire.GetNext())
+	r.Fingerprints, errs[2] = decodeEach(wire.GetFingerprints(), decodeFingerprint)
+	r.Stamps, errs[3] = decodeEach(wire.GetStamps(), decodeStamp)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text[:min(len(text), maxRefusal)])
+}
+
+func encodeFingerprint(f Fingerprint) *pb.Fingerprint {
+	return &pb.Fingerprint{Count: f.Count, Sum: f.Sum[:]}
+}
+
+func decodeFingerprint(wire *pb.Fingerprint) (Fingerprint, error) {
+	sum, err := decodeDigest(wire.GetSum())
+	return Fingerprint{wire.GetCount(), sum}, err
+}
+
+func encodeStamp(s Stamp) *pb.Stamp {
+	return &pb.Stamp{Address: []byte(s.Address), Sequence: s.Version.Sequence, Expires: s.Version.Expires, Digest: s.Version.Digest[:]}
+}
+
+func decodeStamp(wire *pb.Stamp) (Stamp, error) {
+	address, addressErr := decodeAddress(wire.GetAddress())
+	digest, err := decodeDigest(wire.GetDigest())
+	return Stamp{address, Version{wire.GetSequence(), wire.GetExpires(), digest}}, errors.Join(addressErr, err)
+}
+
+func decodeDigest(b []byte) (Digest, error) {
+	if len(b) != len(Digest{}) {
+		return Digest{}, malformed("a digest of %d bytes", len(b))
+	}
+	return Digest(b), nil
+}

@@ -1,0 +1,208 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol/pb"
+)
+
+const (
+	// MaxRanges is how many ranges one Compare may name.
+	MaxRanges = 64
+	// MaxFetchBytes is how many bytes of addresses one Fetch may carry.
+	MaxFetchBytes = 64 << 10
+)
+
+// Request is a message of ringkad's own protocol.
+type Request struct {
+	// Server is the sender, if it serves too. Only its addresses travel: the
+	// connection proves its id.
+	Server *kbucket.Contact
+	Call   Call
+}
+
+// Call is what a Request asks for: one of the types below.
+type Call interface {
+	encode(into *pb.Request)
+}
+
+// Find asks for the servers closest to a key.
+type Find struct{ Key string }
+
+// Read asks for the closest servers, and for a page of the entries under a
+// key and subkey. Large values are left out.
+type Read struct {
+	Key, Subkey string
+	Publisher   peer.ID // empty for all
+	After       Address // the previous page's Next
+	NoValues    bool    // leave out small values too
+}
+
+// Write asks the receiver to store a whole entry.
+type Write struct{ Entry *Entry }
+
+// Compare asks for the fingerprint of each range.
+type Compare struct {
+	Ranges []kbucket.Prefix
+	// Mutual asks the receiver to compare with the sender in its turn.
+	Mutual bool
+}
+
+// List asks for a page of the stamps in a range.
+type List struct {
+	Range kbucket.Prefix
+	After Address
+}
+
+// Fetch asks for whole entries. The reply covers as many addresses as fit.
+type Fetch struct{ Addresses []Address }
+
+// Leave says that the sender is stopping in good order.
+type Leave struct{}
+
+// Prefix returns the start of the addresses that r asks for.
+func (r Read) Prefix() Address { return SubkeyAddress(r.Key, r.Subkey).By(r.Publisher) }
+
+// Check returns an error if r is outside the limits.
+func (r Read) Check() error {
+	if len(r.Publisher) > maxPeerID {
+		return errors.New("the publisher is too long to be a peer id")
+	}
+	return CheckKey(r.Key, r.Subkey)
+}
+
+func (f Find) encode(into *pb.Request) {
+	into.Call = &pb.Request_Find{Find: &pb.Find{Key: []byte(f.Key)}}
+}
+
+func (r Read) encode(into *pb.Request) {
+	into.Call = &pb.Request_Read{Read: &pb.Read{
+		Key: []byte(r.Key), Subkey: []byte(r.Subkey), Publisher: []byte(r.Publisher), After: []byte(r.After), NoValues: r.NoValues,
+	}}
+}
+
+func (w Write) encode(into *pb.Request) {
+	into.Call = &pb.Request_Write{Write: &pb.Write{Entry: w.Entry.wire()}}
+}
+
+func (c Compare) encode(into *pb.Request) {
+	into.Call = &pb.Request_Compare{Compare: &pb.Compare{Ranges: encodeEach(c.Ranges, encodeRange), Mutual: c.Mutual}}
+}
+
+func (l List) encode(into *pb.Request) {
+	into.Call = &pb.Request_List{List: &pb.List{Range: encodeRange(l.Range), After: []byte(l.After)}}
+}
+
+func (f Fetch) encode(into *pb.Request) {
+	into.Call = &pb.Request_Fetch{Fetch: &pb.Fetch{Addresses: encodeEach(f.Addresses, func(a Address) []byte { return []byte(a) })}}
+}
+
+func (Leave) encode(into *pb.Request) {
+	into.Call = &pb.Request_Leave{Leave: &pb.Leave{}}
+}
+
+// Frame encodes r for a peer in the given scope.
+func (r Request) Frame(to Scope) []byte {
+	var wire pb.Request
+	if r.Server != nil {
+		wire.Addrs = to.encodeAddrs(r.Server)
+	}
+	r.Call.encode(&wire)
+	return frame(&wire)
+}
+
+// DecodeRequest decodes the body of a frame from the given peer.
+func DecodeRequest(body []byte, sender peer.ID, from Scope) (Request, error) {
+	var wire pb.Request
+	if err := unmarshal(body, &wire); err != nil {
+		return Request{}, err
+	}
+	call, err := decodeCall(&wire)
+	if err != nil {
+		return Request{}, err
+	}
+	r := Request{Call: call}
+	if len(wire.GetAddrs()) > 0 {
+		r.Server = from.decodeContact(sender, wire.GetAddrs())
+	}
+	return r, nil
+}
+
+func decodeCall(wire *pb.Request) (Call, error) {
+	switch call := wire.GetCall().(type) {
+	case *pb.Request_Find:
+		return Find{string(call.Find.GetKey())}, nil
+	case *pb.Request_Read:
+		return decodeRead(call.Read)
+	case *pb.Request_Write:
+		entry, err := decodeEntry(call.Write.GetEntry())
+		if err == nil && !entry.Whole() {
+			err = malformed("a write has no value")
+		}
+		return Write{entry}, err
+	case *pb.Request_Compare:
+		if len(call.Compare.GetRanges()) > MaxRanges {
+			return nil, malformed("more than %d ranges", MaxRanges)
+		}
+		ranges, err := decodeEach(call.Compare.GetRanges(), decodeRange)
+		return Compare{ranges, call.Compare.GetMutual()}, err
+	case *pb.Request_List:
+		r, rangeErr := decodeRange(call.List.GetRange())
+		after, err := decodeCursor(call.List.GetAfter())
+		return List{r, after}, errors.Join(rangeErr, err)
+	case *pb.Request_Fetch:
+		addresses, err := decodeEach(call.Fetch.GetAddresses(), decodeAddress)
+		return Fetch{addresses}, err
+	case *pb.Request_Leave:
+		return Leave{}, nil
+	default:
+		return nil, malformed("unknown request")
+	}
+}
+
+func decodeRead(wire *pb.Read) (Call, error) {
+	after, err := decodeCursor(wire.GetAfter())
+	r := Read{string(wire.GetKey()), string(wire.GetSubkey()), peer.ID(wire.GetPublisher()), after, wire.GetNoValues()}
+	if err := r.Check(); err != nil {
+		return nil, malformed("%v", err)
+	}
+	return r, err
+}
+
+func encodeRange(r kbucket.Prefix) *pb.Range {
+	first := r.First()
+	return &pb.Range{Bits: binary.BigEndian.Uint64(first[:]), Length: uint32(r.Len())}
+}
+
+func decodeRange(wire *pb.Range) (kbucket.Prefix, error) {
+	if wire.GetLength() > kbucket.MaxPrefixBits {
+		return kbucket.Prefix{}, malformed("a range of %d bits", wire.GetLength())
+	}
+	var first kbucket.Position
+	binary.BigEndian.PutUint64(first[:], wire.GetBits())
+	return first.Prefix(int(wire.GetLength())), nil
+}
+
+func encodeEach[T, W any](items []T, encode func(T) W) []W {
+	wire := make([]W, len(items))
+	for i, item := range items {
+		wire[i] = encode(item)
+	}
+	return wire
+}
+
+func decodeEach[W, T any](wire []W, decode func(W) (T, error)) ([]T, error) {
+	var items []T
+	for _, w := range wire {
+		item, err := decode(w)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}

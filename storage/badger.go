@@ -1,0 +1,104 @@
+package storage
+
+import (
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+const (
+	memtableBytes = 4 << 20
+
+	// compactAbove is the least garbage that is worth a full compaction.
+	compactAbove = 2 * memtableBytes
+)
+
+// disk is the engine on badger.
+type disk struct {
+	db  *badger.DB
+	dir string
+}
+
+// openBadger tunes badger for a small resident size. Every value stays in the
+// tree, so there is no value log to collect.
+func openBadger(dir string) (*badger.DB, error) {
+	return badger.Open(badger.DefaultOptions(dir).
+		WithSyncWrites(true).
+		WithDetectConflicts(false). // there is one writer
+		WithMemTableSize(memtableBytes).
+		WithNumMemtables(2).
+		WithValueThreshold(256 << 10).
+		WithValueLogFileSize(1 << 20).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithNumCompactors(2).
+		WithMetricsEnabled(false).
+		WithLogger(nil))
+}
+
+func (d *disk) view(f func(snapshot) error) error {
+	return d.db.View(func(txn *badger.Txn) error { return f(diskTxn{txn}) })
+}
+
+func (d *disk) update(f func(transaction) error) error {
+	return d.db.Update(func(txn *badger.Txn) error { return f(diskTxn{txn}) })
+}
+
+func (d *disk) free() (int64, error) { return freeBytes(d.dir) }
+
+// compact makes badger drop what is deleted, which by itself it does only as
+// new writes push old ones down. It waits until most of the tree is garbage,
+// so its cost is in proportion to what was deleted.
+func (d *disk) compact(liveBytes int64) error {
+	var onDisk int64
+	for _, level := range d.db.Levels() {
+		onDisk += level.Size
+	}
+	if onDisk < 2*liveBytes+compactAbove {
+		return nil
+	}
+	// Dropping a prefix that exists is badger's only way to flush the
+	// memtable, where the deletions wait.
+	if err := d.update(func(t transaction) error { return t.set(flushKey, nil) }); err != nil {
+		return err
+	}
+	if err := d.db.DropPrefix([]byte(flushKey)); err != nil {
+		return err
+	}
+	return d.db.Flatten(1)
+}
+
+func (d *disk) close() error {
+	if err := d.db.Close(); err != nil {
+		return err
+	}
+	return seal(d.dir)
+}
+
+type diskTxn struct{ txn *badger.Txn }
+
+func (t diskTxn) get(key string, found func([]byte) error) error {
+	item, err := t.txn.Get([]byte(key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return item.Value(found)
+}
+
+func (t diskTxn) scan(prefix, from string, visit func(string, []byte) error) error {
+	it := t.txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	defer it.Close()
+	for it.Seek([]byte(max(prefix, from))); it.Valid(); it.Next() {
+		item := it.Item()
+		if err := item.Value(func(value []byte) error { return visit(string(item.Key()), value) }); err != nil {
+			return ignoreStop(err)
+		}
+	}
+	return nil
+}
+
+func (t diskTxn) set(key string, value []byte) error { return t.txn.Set([]byte(key), value) }
+func (t diskTxn) delete(key string) error            { return t.txn.Delete([]byte(key)) }

@@ -1,0 +1,141 @@
+package storage
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+// cellBytes is how deep fingerprints are kept ready: one for each value of a
+// position's first byte, and of its first two. That of a longer prefix is
+// summed from its entries.
+const cellBytes = 2
+
+// PutEntries stores whole, verified entries, each unless the same version or
+// a newer one is held. It returns the first refusal, and stores the rest.
+func (s *Store) PutEntries(entries ...*protocol.Entry) error {
+	changes := make([]func(*batch) error, len(entries))
+	for i, e := range entries {
+		key := entrySpace + string(e.Address())
+		r := row{dropAt: e.KeepUntil.UnixNano(), owner: e.Publisher, payload: encodeEntry(e)}
+		changes[i] = func(b *batch) error {
+			return b.put(key, r, func(held row) bool {
+				version, err := held.version()
+				return err == nil && version.Compare(e.Version()) >= 0
+			})
+		}
+	}
+	return s.commit(changes...)
+}
+
+// Entry returns the entry at an address, or nil. Like every read of entries it
+// includes tombstones, and expired values that still act as one.
+func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {
+	err = s.view(func(v snapshot) error {
+		return getRow(v, entrySpace+string(address), time.Now(), func(r row) (err error) {
+			e, err = r.entry()
+			return err
+		})
+	})
+	return e, err
+}
+
+// Entries visits, in order, the entries whose address starts with prefix and
+// sorts behind cursor, until visit returns false.
+func (s *Store) Entries(prefix, cursor protocol.Address, visit func(*protocol.Entry) bool) error {
+	return s.view(func(v snapshot) error {
+		return scanRows(v, entrySpace+string(prefix), after(entrySpace+string(cursor)), time.Now(), func(_ string, r row) error {
+			e, err := r.entry()
+			if err == nil && !visit(e) {
+				return errStop
+			}
+			return err
+		})
+	})
+}
+
+// Versions returns the version held at each address: the zero Version for none.
+func (s *Store) Versions(addresses ...protocol.Address) ([]protocol.Version, error) {
+	versions := make([]protocol.Version, len(addresses))
+	return versions, s.view(func(v snapshot) error {
+		for i, address := range addresses {
+			if err := getRow(v, entrySpace+string(address), time.Now(), func(r row) (err error) {
+				versions[i], err = r.version()
+				return err
+			}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Stamps visits, in order, the versions in a range that sort behind cursor,
+// until visit returns false.
+func (s *Store) Stamps(in kbucket.Prefix, cursor protocol.Address, visit func(protocol.Stamp) bool) error {
+	return s.view(func(v snapshot) error { return scanStamps(v, in, cursor, visit) })
+}
+
+func scanStamps(v snapshot, in kbucket.Prefix, cursor protocol.Address, visit func(protocol.Stamp) bool) error {
+	first := in.First()
+	from := max(entrySpace+string(first[:]), after(entrySpace+string(cursor)))
+	return scanRows(v, entrySpace+string(first[:in.Len()/8]), from, time.Now(), func(key string, r row) error {
+		address := protocol.Address(key[len(entrySpace):])
+		version, err := r.version()
+		if err == nil && (!in.Contains(address.Position()) || !visit(protocol.Stamp{Address: address, Version: version})) {
+			return errStop
+		}
+		return err
+	})
+}
+
+// Fingerprints returns the fingerprint of each range, all as of one moment.
+// Up to 16 bits the cost does not depend on how many entries there are.
+func (s *Store) Fingerprints(ranges ...kbucket.Prefix) ([]protocol.Fingerprint, error) {
+	sums := make([]protocol.Fingerprint, len(ranges))
+	return sums, s.view(func(v snapshot) (err error) {
+		for i := 0; i < len(ranges) && err == nil; i++ {
+			sums[i], err = fingerprint(v, ranges[i])
+		}
+		return err
+	})
+}
+
+func fingerprint(v snapshot, in kbucket.Prefix) (sum protocol.Fingerprint, err error) {
+	length := max(1, (in.Len()+7)/8)
+	if length > cellBytes {
+		err = scanStamps(v, in, "", func(s protocol.Stamp) bool {
+			sum = sum.Plus(s.Version.Digest.Fingerprint())
+			return true
+		})
+		return sum, err
+	}
+	first := in.First()
+	from := cellKey(string(first[:length]))
+	err = v.scan(from[:len(from)-1], from, func(key string, value []byte) error {
+		if !in.Contains(protocol.Address(key[len(key)-length:]).Position()) {
+			return errStop
+		}
+		cell, err := decodeCell(value)
+		sum = sum.Plus(cell)
+		return err
+	})
+	return sum, err
+}
+
+func cellKey(leading string) string {
+	return cellSpace + string([]byte{byte(len(leading))}) + leading
+}
+
+func encodeCell(f protocol.Fingerprint) []byte {
+	return append(binary.BigEndian.AppendUint64(nil, f.Count), f.Sum[:]...)
+}
+
+func decodeCell(b []byte) (protocol.Fingerprint, error) {
+	if len(b) != 8+len(protocol.Digest{}) {
+		return protocol.Fingerprint{}, errShortRow
+	}
+	return protocol.Fingerprint{Count: binary.BigEndian.Uint64(b), Sum: protocol.Digest(b[8:])}, nil
+}

@@ -1,0 +1,74 @@
+package storage
+
+import (
+	"slices"
+	"time"
+)
+
+// Notebook is a named set of the node's own notes. They never expire and
+// count against no quota.
+type Notebook struct {
+	store  *Store
+	prefix string
+}
+
+// Note is one item of a Notebook.
+type Note struct {
+	Name  string
+	Value []byte
+}
+
+// Notebook returns the notebook with the given title, which holds no slash.
+func (s *Store) Notebook(title string) Notebook {
+	return Notebook{s, noteSpace + title + "/"}
+}
+
+// Put stores a note of at most 128 KiB.
+func (n Notebook) Put(name string, value []byte) error {
+	return n.store.commit(func(b *batch) error { return b.put(n.prefix+name, row{payload: value}, nil) })
+}
+
+// Delete removes a note, if there is one.
+func (n Notebook) Delete(name string) error {
+	if value, err := n.Get(name); value == nil {
+		return err
+	}
+	return n.store.commit(func(b *batch) error {
+		b.remove(n.prefix + name)
+		return nil
+	})
+}
+
+// Get returns a note's value, or nil.
+func (n Notebook) Get(name string) (value []byte, err error) {
+	err = n.store.view(func(v snapshot) error {
+		return getRow(v, n.prefix+name, time.Time{}, func(r row) error {
+			value = slices.Clone(r.payload)
+			return nil
+		})
+	})
+	return value, err
+}
+
+// Each hands the notes that match to handle, a page at a time, until it
+// returns false. No snapshot is open while handle runs, so it may take long
+// and change the notebook. Match must not keep its argument.
+func (n Notebook) Each(match func(value []byte) bool, handle func([]Note) bool) error {
+	const pageNotes = 128
+	for from := ""; ; {
+		var page []Note
+		if err := n.store.view(func(v snapshot) error {
+			return scanRows(v, n.prefix, from, time.Time{}, func(key string, r row) error {
+				if len(page) == pageNotes {
+					return errStop
+				}
+				if from = after(key); match(r.payload) {
+					page = append(page, Note{key[len(n.prefix):], slices.Clone(r.payload)})
+				}
+				return nil
+			})
+		}); err != nil || len(page) == 0 || !handle(page) {
+			return err
+		}
+	}
+}
