@@ -8,7 +8,7 @@ import (
 // slot is what one table knows of one contact. It takes 32 bytes.
 type slot struct {
 	contact  *Contact
-	at       int64 // Unix nanoseconds of the last answer or failure; of the last mention, if never proven
+	at       int64  // Unix nanoseconds of the last answer or failure; of the last mention, if never proven
 	rtt      uint32 // smoothed, in microseconds; 0 is unknown
 	group    group
 	failures uint8 // in a row

@@ -9,6 +9,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
@@ -70,6 +71,7 @@ func everywhere(ip string, name protocol.Swarm) []ma.Multiaddr {
 // listen prefers the last port to a random one, since others have saved it.
 func listen(h host.Host, addr ma.Multiaddr, ports map[string]string) error {
 	network := h.Network().(*swarm.Swarm) //nolint:forcetypeassert // it is our own host
+	addr, _ = peer.SplitAddr(addr)        // as pasted from a status
 	if len(addr) < 2 || network.TransportForListening(addr) == nil {
 		return invalid(fmt.Errorf("cannot listen on %s: a right address is /ip4/0.0.0.0/udp/4001/quic-v1 or /ip4/0.0.0.0/tcp/4001", addr))
 	}

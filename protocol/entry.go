@@ -29,6 +29,9 @@ const (
 // made for another swarm.
 var ErrForged = errors.New("the entry's signature does not match its publisher and swarm")
 
+// ErrValueTooLarge means that a value is longer than MaxValue.
+var ErrValueTooLarge = fmt.Errorf("the value is over the limit of %d bytes (64 KiB)", MaxValue)
+
 // Kind says what an entry's value means.
 type Kind uint32
 
@@ -82,7 +85,7 @@ func CheckKey(key, subkey string) error {
 // CheckValue returns an error if value does not suit an entry of kind k.
 func (k Kind) CheckValue(value []byte) error {
 	if len(value) > MaxValue {
-		return fmt.Errorf("the value is over the limit of %d bytes (64 KiB)", MaxValue)
+		return ErrValueTooLarge
 	}
 	if k == Reference {
 		if _, err := cid.Decode(string(value)); err != nil {

@@ -40,7 +40,7 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 		if !w.Settled() {
 			return true
 		}
-		for _, c := range w.Front() {
+		for _, c := range w.Prospects() {
 			if contact := c.Contact; !sent[c] && len(sent) < maxWrites {
 				sent[c] = true
 				if !d.tasks.Go(func(ctx context.Context) { outcomes <- outcome{c, d.send(ctx, contact, write)} }) {

@@ -54,10 +54,9 @@ type Candidate struct {
 	AskedAt time.Time     // zero until it is asked
 	Took    time.Duration // from AskedAt to its answer or failure
 
-	// Fringe marks a candidate outside the K closest known, which is asked only
-	// because closer ones are dead. Replies stop at K, dead peers included, so
-	// nobody may name the live peers around it: it should be asked for its own
-	// neighbours as well.
+	// Fringe marks a candidate at the edge of the K closest, or past it, while
+	// closer ones are late. Replies stop at K, dead peers included, so nobody may
+	// name the live peers around it: it should be asked for its own neighbours too.
 	Fringe bool
 	// Neighbour marks a candidate that is itself closer to the target than a
 	// peer in its reply, and so knows the target's surroundings first hand.
@@ -83,6 +82,8 @@ type Config struct {
 	// Opening is how many to ask until the first reply, since seeds may be far
 	// from the target. Zero means Width.
 	Opening int
+	// Reserve is how many more than Width to ask from then on, where many are dead.
+	Reserve int
 	// Patience is called for each peer as it is asked.
 	Patience func(*kbucket.Contact) Patience
 }
@@ -111,19 +112,21 @@ func New(config Config, seeds []*kbucket.Contact) *Lookup {
 // or Fail for each.
 func (l *Lookup) Next(now time.Time) []*Candidate {
 	var ask []*Candidate
-	wanted, late := l.config.Width, 0
+	wanted, reserve, late := l.config.Width, l.config.Reserve, 0
 	if l.answers == 0 && l.config.Opening > 0 {
-		wanted = l.config.Opening
+		wanted, reserve = l.config.Opening, 0
 	}
 	for rank, c := range l.candidates {
 		// Where some are late, some stand-ins will be too: ask half as many
 		// again now, rather than wait out each in turn.
-		if wanted+late/2 <= 0 {
+		if wanted+max(reserve-late, late/2) <= 0 {
 			break
 		}
-		if (c.State == Heard || c.moved && c.State != Asked) && l.requests < maxRequests {
+		fringe := rank >= kbucket.K-late
+		again := c.moved && c.State != Asked || fringe && !c.Fringe && c.State == Answered
+		if (c.State == Heard || again) && l.requests < maxRequests {
 			l.ask(c, now)
-			c.Fringe = rank >= kbucket.K
+			c.Fringe = fringe
 			ask = append(ask, c)
 		}
 		if c.State == Asked || c.State == Answered {
@@ -247,17 +250,25 @@ func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) {
 
 // Front returns the Width closest candidates that have not been given up,
 // nearest first. Once the lookup is done, they are its result.
-func (l *Lookup) Front() []*Candidate {
-	front := make([]*Candidate, 0, l.config.Width)
+func (l *Lookup) Front() []*Candidate { return l.closest(false) }
+
+// Prospects returns the front, and a stand-in for each of its slow candidates.
+func (l *Lookup) Prospects() []*Candidate { return l.closest(true) }
+
+func (l *Lookup) closest(standIns bool) []*Candidate {
+	found, wanted := make([]*Candidate, 0, l.config.Width), l.config.Width
 	for _, c := range l.candidates {
-		if len(front) == l.config.Width {
+		if wanted == 0 {
 			break
 		}
-		if !c.GivenUp() && (c.State != Heard || l.requests < maxRequests) {
-			front = append(front, c)
+		if c.GivenUp() || c.State == Heard && l.requests >= maxRequests {
+			continue
+		}
+		if found = append(found, c); c.State != Slow || !standIns {
+			wanted--
 		}
 	}
-	return front
+	return found
 }
 
 // Done reports whether the whole front has answered.

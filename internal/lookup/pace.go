@@ -25,6 +25,9 @@ const (
 	// Where nobody has failed lately, a late peer is more likely slow than
 	// dead, and worth this much more patience.
 	healthyFactor = 3
+	healthyShare  = 0.001
+	// failureMemory is about how many steps the share of failures reflects.
+	failureMemory = 128
 
 	// minTimeout outlasts a stalled disk or an overloaded machine.
 	minTimeout = 3 * time.Second
@@ -55,10 +58,10 @@ const (
 // Pace derives patience from the steps that a node has measured. The zero
 // value is ready for use. It is not safe for concurrent use.
 type Pace struct {
-	recent       []time.Duration // a ring of at most paceWindow
-	next         int
-	sorted       []time.Duration // the same, ascending
-	healthyAfter int             // steps still to succeed before the last failure is forgotten
+	recent  []time.Duration // a ring of at most paceWindow
+	next    int
+	sorted  []time.Duration // the same, ascending
+	failing float64         // the share of recent steps that failed, as a moving average
 }
 
 // Succeeded records a handshake or request that took d. Late ones matter
@@ -73,11 +76,18 @@ func (p *Pace) Succeeded(d time.Duration) {
 	}
 	i, _ := slices.BinarySearch(p.sorted, d)
 	p.sorted = slices.Insert(p.sorted, i, d)
-	p.healthyAfter = max(p.healthyAfter-1, 0)
+	p.failing -= p.failing / failureMemory
 }
 
 // Failed records a peer that never answered.
-func (p *Pace) Failed() { p.healthyAfter = paceWindow }
+func (p *Pace) Failed() { p.failing += (1 - p.failing) / failureMemory }
+
+// Reserve returns how many peers to ask beyond width, to make up for those that
+// will prove dead. A live peer often takes two steps and a dead one takes one,
+// so twice the share of failed steps is the expected loss, and thrice leaves a margin.
+func (p *Pace) Reserve(width int) int {
+	return min(width/2, int(3*p.failing*float64(width)))
+}
 
 // Patience returns how long to wait for a peer of the given standing.
 func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
@@ -96,7 +106,7 @@ func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 		timeout = giveUp
 	case care != Quick:
 		giveUp = timeout
-	case p.healthyAfter == 0:
+	case p.failing < healthyShare:
 		giveUp *= healthyFactor
 	}
 	if care == Exact {

@@ -2,16 +2,11 @@ package member
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/multiformats/go-multihash"
-
-	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/internal/replica"
 	"github.com/ringkad/ringkad/kbucket"
 )
@@ -21,8 +16,6 @@ const (
 	// intervals up to lastRetry.
 	firstRetry, lastRetry = time.Second, 30 * time.Second
 	probeEvery            = 30 * time.Second
-	// meetAtMost is how many ringkad servers to take from the meeting point.
-	meetAtMost = 2 * kbucket.K
 )
 
 // upkeep is the state of the one goroutine that joins and refreshes.
@@ -130,35 +123,4 @@ func (u *upkeep) reconnect(ctx context.Context) error {
 	defer calls.Wait()
 	calls.Go(func() { _ = u.Entries.Servers.Revive(ctx) })
 	return u.DHT.Verdict(ctx, u.DHT.Peers.Revive(ctx))
-}
-
-// meet finds the other ringkad servers in a swarm where they are a minority.
-// Each provides a well-known key, and does so before it looks, so that two
-// which arrive together cannot miss each other.
-func (u *upkeep) meet(ctx context.Context) {
-	peers, servers := u.DHT.Peers, u.Entries.Servers
-	if !slices.ContainsFunc(peers.Closest(peers.Position(), kbucket.K, ""), func(c *kbucket.Contact) bool { return !servers.Standing(c).Proven }) {
-		return
-	}
-	sum := sha256.Sum256([]byte(u.config.Swarm.Ring()))
-	key, _ := multihash.Encode(sum[:], multihash.SHA2_256) // never fails
-	if u.serving.Load() && time.Since(u.announced) >= kad.AnnounceEvery {
-		if _, err := u.DHT.Announce(ctx, string(key)); err == nil {
-			u.announced = time.Now()
-		}
-	}
-	if !u.joined.IsZero() && servers.Len() >= kbucket.K {
-		return
-	}
-	var met []*kbucket.Contact
-	// Finding none is no fault, and a failure shows in the refresh that follows.
-	_ = u.DHT.FindProviders(ctx, string(key), func(c *kbucket.Contact) bool {
-		if c.ID() != u.config.Host.ID() && !servers.Standing(c).Proven {
-			met = append(met, c)
-		}
-		return len(met) < meetAtMost
-	})
-	if len(met) > 0 {
-		_ = servers.Revive(ctx, met...)
-	}
 }

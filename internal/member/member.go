@@ -78,7 +78,7 @@ func Start(config Config) (*Member, error) {
 	m.Entries = replica.New(replica.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
 		Serving: &m.serving, Log: config.Log, Overlay: servers,
-		Isolation: m.isolation, Rejoined: m.Rejoin, Left: m.DHT.Peers.Left,
+		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.Rejoin, Left: m.DHT.Peers.Left,
 	})
 	always := config.Serve || config.Auto && config.State.Local
 	m.setServing(always)

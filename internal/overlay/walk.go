@@ -67,17 +67,18 @@ type Step[R any] struct {
 // Start sends a walk's first requests.
 func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 	w := &Walk[R]{overlay: o, query: q, target: kbucket.PositionOf(q.Key), arrived: task.NewSignal()}
-	seeds := q.Seeds
+	seeds, reserve := q.Seeds, 0
 	if seeds == nil {
 		// Spares start the walk near its target; members are there if those are stale.
 		o.mu.Lock()
-		seeds = append(o.table.Seeds(&w.target, kbucket.K, time.Now()), o.table.Closest(&w.target, kbucket.K)...)
+		seeds = append(o.table.Seeds(&w.target, kbucket.K, time.Now()), o.table.Closest(&w.target, 2*kbucket.K)...)
+		reserve = o.pace.Reserve(q.Width)
 		o.mu.Unlock()
 	}
 	if q.Self != nil {
 		seeds = append(seeds, q.Self)
 	}
-	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Opening: q.Opening, Patience: w.patience}, seeds)
+	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Opening: q.Opening, Reserve: reserve, Patience: w.patience}, seeds)
 	w.send()
 	return w
 }

@@ -137,8 +137,8 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, enough func(*
 			return nil, err
 		}
 		// The table may only be out of date, after an outage or a restart.
-		if !r.connected(rd.walk) && !revived && r.Servers.Expects() {
-			if revived = true; r.Servers.Revive(ctx) == nil {
+		if !r.connected(rd.walk) && !revived {
+			if revived = true; r.revive(ctx) {
 				continue
 			}
 		}
@@ -155,6 +155,12 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, enough func(*
 			return nil, errors.New("the key's holders are still catching up with their neighbours; try again shortly")
 		}
 	}
+}
+
+// revive reports whether another try may find more servers. A server that is
+// alone need not search: newcomers call on it.
+func (r *Replicas) revive(ctx context.Context) bool {
+	return r.Servers.Expects() && r.Servers.Revive(ctx) == nil || !r.Serving.Load() && r.Meet(ctx)
 }
 
 // excuse returns why holders could not answer in full, if waiting will not help.

@@ -52,6 +52,9 @@ type Config struct {
 	// Isolation is asked when no other ringkad server answers. It returns an
 	// error if the node should reach some server, of any kind, and does not.
 	Isolation func(context.Context) error
+	// Meet searches the wider swarm for ringkad servers, and reports whether it
+	// reached any.
+	Meet func(context.Context) bool
 	// Left is told of a server that stopped in good order.
 	Left func(peer.ID)
 	// Rejoined is told when a node that was cut off no longer is.

@@ -29,7 +29,7 @@ const (
 	dialTimeout = 15 * time.Second
 	// When the host has no room for a connection, we close this many of our
 	// own that are idle, and try again after a pause.
-	shedAtOnce = 16
+	shedAtOnce = 4
 	shedPause  = 20 * time.Millisecond
 )
 
@@ -62,6 +62,7 @@ type Network struct {
 
 	mu      sync.Mutex
 	idle    map[route][]*stream // oldest first
+	dialed  []network.Conn      // oldest first; the reaper drops those that have closed
 	serving map[p2p.ID]context.CancelFunc
 }
 
@@ -112,8 +113,13 @@ func (n *Network) connect(ctx context.Context, c *kbucket.Contact) (conn network
 	defer cancel()
 	for pause := shedPause; ; pause *= 2 {
 		conn, err = n.host.Network().DialPeer(ctx, c.ID())
-		if !errors.Is(err, network.ErrResourceLimitExceeded) {
-			return conn, true, dialError(err)
+		if err == nil {
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			n.dialed = append(n.dialed, conn)
+			return conn, true, nil
+		} else if !errors.Is(err, network.ErrResourceLimitExceeded) {
+			return nil, false, dialError(err)
 		}
 		n.shed()
 		if !task.Sleep(ctx, pause) {
@@ -141,21 +147,21 @@ func (n *Network) newest(id peer.ID) network.Conn {
 	return nil
 }
 
-// shed closes the connections that we dialed and have left idle longest.
+// shed closes the oldest connections that we dialed and nothing is using.
 // Lookups open them faster than libp2p's connection manager trims them.
 func (n *Network) shed() {
-	var ours []network.Conn
+	idle := map[network.Conn]int{}
 	n.mu.Lock()
 	for r, streams := range n.idle {
-		if r.conn.Stat().Direction == network.DirOutbound && r.conn.Stat().NumStreams <= len(streams) && !r.conn.IsClosed() {
-			ours = append(ours, r.conn)
-		}
+		idle[r.conn] += len(streams)
 	}
+	dialed := slices.Clone(n.dialed)
 	n.mu.Unlock()
-	slices.SortFunc(ours, func(a, b network.Conn) int { return a.Stat().Opened.Compare(b.Stat().Opened) })
-	for _, conn := range ours[:min(len(ours), shedAtOnce)] {
-		if !n.host.ConnManager().IsProtected(conn.RemotePeer(), "") {
+	closed := 0
+	for _, conn := range dialed {
+		if closed < shedAtOnce && !conn.IsClosed() && conn.Stat().NumStreams <= idle[conn] && !n.host.ConnManager().IsProtected(conn.RemotePeer(), "") {
 			_ = conn.Close()
+			closed++
 		}
 	}
 }

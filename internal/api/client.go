@@ -1,0 +1,168 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/storage"
+)
+
+const (
+	// startWait is how long a peer may take from locking its folder to serving.
+	// A large store is checked first.
+	startWait = time.Minute
+	startPoll = 10 * time.Millisecond
+)
+
+// ErrNoPeer means that no peer is running on a data folder.
+var ErrNoPeer = errors.New("no peer is running")
+
+// Client reaches the peer of one data folder.
+type Client struct {
+	Dir string
+	// Grace is how long to wait for a peer that has been launched, but has not
+	// locked its folder yet.
+	Grace time.Duration
+	// HTTP carries the requests. Nil is a client that uses no proxy.
+	HTTP *http.Client
+}
+
+// call sends a request once the peer serves. The files of a peer that was
+// killed lead nowhere, or to a stranger, so it goes by the folder's lock.
+func call[T any](ctx context.Context, c Client, method, path string, p Params, body []byte) (result T, err error) {
+	for start := time.Now(); ; {
+		_, running := storage.Owner(c.Dir)
+		if running {
+			if err = c.send(ctx, method, path, p, body, &result); !notServing(err) {
+				return result, err
+			}
+		}
+		switch waited := time.Since(start); {
+		case !running && waited >= c.Grace:
+			return result, fmt.Errorf("%w on %s", ErrNoPeer, c.Dir)
+		case waited >= startWait:
+			return result, fmt.Errorf("the peer on %s does not serve its API: %w", c.Dir, err)
+		case !task.Sleep(ctx, startPoll):
+			return result, ctx.Err()
+		}
+	}
+}
+
+// notServing reports whether a request failed before the peer could see it.
+func notServing(err error) bool {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status == http.StatusUnauthorized
+	}
+	dial, ok := errors.AsType[*net.OpError](err)
+	return ok && dial.Op == "dial" || errors.Is(err, fs.ErrNotExist)
+}
+
+func (c Client) send(ctx context.Context, method, path string, p Params, body []byte, result any) error {
+	url, err := os.ReadFile(filepath.Join(c.Dir, urlFile))
+	if err != nil {
+		return err
+	}
+	token, err := os.ReadFile(filepath.Join(c.Dir, tokenFile))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout+readTimeout)
+	defer cancel()
+	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSpace(string(url))+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	r.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	if err := p.encode(r); err != nil {
+		return err
+	}
+	client := c.HTTP
+	if client == nil {
+		client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	}
+	response, err := client.Do(r)
+	if err != nil {
+		return fmt.Errorf("the peer on %s did not answer: %w", c.Dir, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return json.NewDecoder(response.Body).Decode(result)
+	}
+	failure := &Error{Status: response.StatusCode}
+	if json.NewDecoder(response.Body).Decode(failure) != nil {
+		return fmt.Errorf("the peer on %s answered %s", c.Dir, response.Status)
+	}
+	return failure
+}
+
+// Status returns the peer's status at once.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/status", Params{}, nil)
+}
+
+// Ready is Status once the peer has joined and caught up.
+func (c Client) Ready(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, "/v1/ready", Params{}, nil)
+}
+
+// Put publishes a value.
+func (c Client) Put(ctx context.Context, p Params, value []byte) (Receipt, error) {
+	return call[Receipt](ctx, c, http.MethodPut, "/v1/value", p, value)
+}
+
+// Delete removes the publisher's entry.
+func (c Client) Delete(ctx context.Context, p Params) (Receipt, error) {
+	return call[Receipt](ctx, c, http.MethodDelete, "/v1/value", p, nil)
+}
+
+// Get returns the entry on which all publishers agree.
+func (c Client) Get(ctx context.Context, p Params) (Entry, error) {
+	return call[Entry](ctx, c, http.MethodGet, "/v1/entry", p, nil)
+}
+
+// GetAll returns every publisher's entry.
+func (c Client) GetAll(ctx context.Context, p Params) (Entries, error) {
+	return call[Entries](ctx, c, http.MethodGet, "/v1/entries", p, nil)
+}
+
+// Trace returns the course of a lookup.
+func (c Client) Trace(ctx context.Context, p Params) (node.Trace, error) {
+	return call[node.Trace](ctx, c, http.MethodGet, "/v1/trace", p, nil)
+}
+
+// Provide announces a CID.
+func (c Client) Provide(ctx context.Context, p Params) (Announcement, error) {
+	return call[Announcement](ctx, c, http.MethodPut, "/v1/providers", p, nil)
+}
+
+// Unprovide stops announcing a CID.
+func (c Client) Unprovide(ctx context.Context, p Params) (struct{}, error) {
+	return call[struct{}](ctx, c, http.MethodDelete, "/v1/providers", p, nil)
+}
+
+// Providers finds those of a CID.
+func (c Client) Providers(ctx context.Context, p Params) (Peers, error) {
+	return call[Peers](ctx, c, http.MethodGet, "/v1/providers", p, nil)
+}
+
+// FindPeer finds a peer's addresses.
+func (c Client) FindPeer(ctx context.Context, p Params) (Peer, error) {
+	return call[Peer](ctx, c, http.MethodGet, "/v1/peer", p, nil)
+}
+
+// Closest finds the peers closest to a key.
+func (c Client) Closest(ctx context.Context, p Params) (Peers, error) {
+	return call[Peers](ctx, c, http.MethodGet, "/v1/closest", p, nil)
+}

@@ -1,0 +1,38 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/peer"
+	str2duration "github.com/xhit/go-str2duration/v2"
+)
+
+// ParseTTL reads a positive duration. Beyond Go's units it knows days and weeks.
+func ParseTTL(text string) (time.Duration, error) {
+	ttl, err := str2duration.ParseDuration(strings.TrimSpace(text))
+	if err != nil || ttl <= 0 {
+		return 0, fmt.Errorf("%.40q is not a time to live: a right one is 90s, 15m, 12h or 7d", text)
+	}
+	return ttl, nil
+}
+
+// ParsePeer reads a peer id.
+func ParsePeer(text string) (peer.ID, error) {
+	id, err := peer.Decode(strings.TrimSpace(text))
+	if err != nil {
+		return "", fmt.Errorf("%.80q is not a peer id: a right one is 12D3KooWLU2znyJMtDiHArqAGbZn8CgUGp92kxDBtefftEEaHSZS", text)
+	}
+	return id, nil
+}
+
+// ParseCID reads a CID, with or without the /ipfs/ of a path.
+func ParseCID(text string) (cid.Cid, error) {
+	c, err := cid.Decode(strings.TrimPrefix(strings.TrimSpace(text), "/ipfs/"))
+	if err != nil {
+		return cid.Undef, fmt.Errorf("%.80q is not a CID: a right one is bafkreifjjcie6lypi6ny7amxnfftagclbuxndqonfipmb64f2km2devei4", text)
+	}
+	return c, nil
+}

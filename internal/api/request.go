@@ -1,0 +1,116 @@
+package api
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/node"
+)
+
+// Params are the arguments of a request. Each operation reads those it needs.
+type Params struct {
+	Key, Subkey string
+	TTL         time.Duration
+	By, Peer    peer.ID
+	CID         cid.Cid
+	Limit       int
+	Signer      crypto.PrivKey
+}
+
+func (p Params) options() []node.Option {
+	options := []node.Option{node.Subkey(p.Subkey), node.By(p.By), node.As(p.Signer)}
+	if p.TTL != 0 {
+		options = append(options, node.TTL(p.TTL))
+	}
+	return options
+}
+
+func (p Params) encode(r *http.Request) error {
+	query := url.Values{}
+	set := func(name, value string, given bool) {
+		if given {
+			query.Set(name, value)
+		}
+	}
+	set("key", p.Key, p.Key != "")
+	set("subkey", p.Subkey, p.Subkey != "")
+	set("ttl", p.TTL.String(), p.TTL != 0)
+	set("by", p.By.String(), p.By != "")
+	set("id", p.Peer.String(), p.Peer != "")
+	set("cid", p.CID.String(), p.CID.Defined())
+	set("limit", strconv.Itoa(p.Limit), p.Limit != 0)
+	r.URL.RawQuery = query.Encode()
+	if p.Signer == nil {
+		return nil
+	}
+	key, err := crypto.MarshalPrivateKey(p.Signer)
+	r.Header.Set(keyHeader, base64.StdEncoding.EncodeToString(key))
+	return err
+}
+
+type request struct {
+	*http.Request
+	Params
+}
+
+func badRequest(err error) error { return &Error{Status: http.StatusBadRequest, Message: err.Error()} }
+
+// parseRequest refuses what it does not know: a misspelt "ttl" must not store
+// a value for ever.
+func parseRequest(r *http.Request) (*request, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	parsed := &request{Request: r}
+	for name, values := range query {
+		if len(values) > 1 {
+			return nil, badRequest(fmt.Errorf("parameter %q is given twice", name))
+		}
+		if err := parsed.set(name, values[0]); err != nil {
+			return nil, badRequest(err)
+		}
+	}
+	if text := r.Header.Get(keyHeader); text != "" {
+		key, err := base64.StdEncoding.DecodeString(text)
+		if err == nil {
+			parsed.Signer, err = crypto.UnmarshalPrivateKey(key)
+		}
+		if err != nil {
+			return nil, badRequest(fmt.Errorf("header %s is not a libp2p private key in base64", keyHeader))
+		}
+	}
+	return parsed, nil
+}
+
+func (p *Params) set(name, value string) (err error) {
+	switch name {
+	case "key":
+		p.Key = value
+	case "subkey":
+		p.Subkey = value
+	case "ttl":
+		p.TTL, err = ParseTTL(value)
+	case "by":
+		p.By, err = ParsePeer(value)
+	case "id":
+		p.Peer, err = ParsePeer(value)
+	case "cid":
+		p.CID, err = ParseCID(value)
+	case "limit":
+		if p.Limit, err = strconv.Atoi(value); err != nil || p.Limit < 0 {
+			err = fmt.Errorf("limit %q is not a number from 0 up", value)
+		}
+	default:
+		err = fmt.Errorf("parameter %q is unknown", name)
+	}
+	return err
+}

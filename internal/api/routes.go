@@ -1,0 +1,140 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/status", reply(func(*request) (Status, error) { return s.Status(), nil }))
+	mux.Handle("GET /v1/ready", reply(s.ready))
+	mux.Handle("PUT /v1/value", reply(s.put))
+	mux.HandleFunc("GET /v1/value", s.value)
+	mux.Handle("DELETE /v1/value", reply(s.delete))
+	mux.Handle("GET /v1/entry", reply(s.entry))
+	mux.Handle("GET /v1/entries", reply(s.entries))
+	mux.Handle("GET /v1/trace", reply(s.trace))
+	mux.Handle("PUT /v1/providers", reply(s.provide))
+	mux.Handle("GET /v1/providers", reply(s.providers))
+	mux.Handle("DELETE /v1/providers", reply(s.unprovide))
+	mux.Handle("GET /v1/peer", reply(s.findPeer))
+	mux.Handle("GET /v1/closest", reply(s.closest))
+	// A 404 would read as "there is no such entry".
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf("this peer has no operation %s %.80q", r.Method, r.URL.Path)})
+	})
+	return mux
+}
+
+// Status answers at once.
+func (s *Server) Status() Status {
+	n := s.node.Status()
+	status := Status{
+		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving,
+		Peers: n.Peers, Servers: n.Servers, Stored: n.Stored, API: s.url, PID: os.Getpid(),
+	}
+	for _, addr := range s.node.AddrInfo().Addrs {
+		status.Addrs = append(status.Addrs, fmt.Sprintf("%s/p2p/%s", addr, status.ID))
+	}
+	return status
+}
+
+func (s *Server) ready(r *request) (Status, error) {
+	err := s.node.Ready(r.Context())
+	return s.Status(), err
+}
+
+func (s *Server) put(r *request) (Receipt, error) {
+	value, err := io.ReadAll(r.Body)
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return Receipt{}, &Error{Status: http.StatusRequestEntityTooLarge, Message: protocol.ErrValueTooLarge.Error()}
+	} else if err != nil {
+		return Receipt{}, badRequest(err)
+	}
+	receipt, err := s.node.Publish(r.Context(), r.Key, value, r.options()...)
+	return Receipt{receipt.Copies, receipt.Holders, receipt.Publisher, receipt.Sequence, receipt.Expires.UTC()}, err
+}
+
+func (s *Server) delete(r *request) (Receipt, error) {
+	receipt, err := s.node.Delete(r.Context(), r.Key, r.options()...)
+	return Receipt{Copies: receipt.Copies, Holders: receipt.Holders, Publisher: receipt.Publisher, Sequence: receipt.Sequence}, err
+}
+
+func (s *Server) lookup(r *request) (node.Entry, error) {
+	return s.node.Lookup(r.Context(), r.Key, r.options()...)
+}
+
+// value answers with the bytes themselves.
+func (s *Server) value(w http.ResponseWriter, r *http.Request) {
+	e, err := run(r, s.lookup)
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	h := w.Header()
+	h.Set("Content-Type", "application/octet-stream")
+	h.Set("Content-Length", strconv.Itoa(len(e.Value)))
+	h.Set("Ringkad-Publisher", e.Publisher.String())
+	h.Set("Ringkad-Stale", strconv.FormatBool(e.Stale))
+	_, _ = w.Write(e.Value) // only a client that has gone makes this fail
+}
+
+func (s *Server) entry(r *request) (Entry, error) {
+	e, err := s.lookup(r)
+	return entriesOf(e)[0], err
+}
+
+func (s *Server) entries(r *request) (Entries, error) {
+	found, err := s.node.LookupAll(r.Context(), r.Key, r.options()...)
+	return Entries{entriesOf(found...)}, err
+}
+
+func (s *Server) trace(r *request) (node.Trace, error) {
+	return s.node.Trace(r.Context(), r.Key, r.options()...)
+}
+
+func (s *Server) provide(r *request) (Announcement, error) {
+	copies, err := s.node.Announce(r.Context(), r.CID)
+	return Announcement{copies}, err
+}
+
+func (s *Server) unprovide(r *request) (struct{}, error) {
+	return struct{}{}, s.node.Unprovide(r.Context(), r.CID)
+}
+
+func (s *Server) providers(r *request) (Peers, error) {
+	var found []Peer
+	err := s.node.FindProviders(r.Context(), r.CID, func(info peer.AddrInfo) bool {
+		found = append(slices.DeleteFunc(found, func(p Peer) bool { return p.ID == info.ID }), peerOf(info))
+		return r.Limit == 0 || len(found) < r.Limit
+	})
+	if len(found) > 0 {
+		err = nil // a search that broke off has still found these
+	}
+	return Peers{found}, err
+}
+
+func (s *Server) findPeer(r *request) (Peer, error) {
+	info, err := s.node.FindPeer(r.Context(), r.Peer)
+	return peerOf(info), err
+}
+
+func (s *Server) closest(r *request) (Peers, error) {
+	ids, err := s.node.GetClosestPeers(r.Context(), r.Key)
+	found := []Peer{}
+	for _, id := range ids {
+		found = append(found, peerOf(s.node.Host().Peerstore().PeerInfo(id)))
+	}
+	return Peers{found}, err
+}

@@ -1,0 +1,126 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/moby/sys/atomicwriter"
+
+	"github.com/ringkad/ringkad/node"
+)
+
+const (
+	// The files in a data folder through which a client finds its peer.
+	urlFile, tokenFile = "api", "token"
+
+	// requestTimeout bounds any request, its wait for the node to join included.
+	requestTimeout = time.Minute
+	readTimeout    = 10 * time.Second
+	// stopGrace lets requests that are under way finish.
+	stopGrace = 2 * time.Second
+)
+
+// Server is the API of one node.
+type Server struct {
+	node   *node.Node
+	dir    string
+	url    string
+	token  string
+	http   http.Server
+	served chan error
+}
+
+// Serve listens on loopback, and writes its address and a fresh token to the
+// node's data folder.
+func Serve(n *node.Node, dir string) (*Server, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // binding does not wait
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{node: n, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
+	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.guard(s.routes()), readTimeout, time.Minute
+	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
+		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+	}
+	go func() { s.served <- s.http.Serve(listener) }()
+	return s, nil
+}
+
+// Close stops the server and removes its files.
+func (s *Server) Close() error {
+	_ = os.Remove(filepath.Join(s.dir, urlFile)) // clients go by the folder's lock, not by these
+	_ = os.Remove(filepath.Join(s.dir, tokenFile))
+	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+	if err := <-s.served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// guard keeps out other users of the machine, and web pages in its browsers.
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		host, _, _ := net.SplitHostPort(r.Host)
+		switch {
+		case host != "127.0.0.1" && host != "localhost" || r.Header.Get("Origin") != "":
+			writeError(w, &Error{Status: http.StatusForbidden, Message: "the API is for programs on this machine, not for web pages"})
+		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.token)) != 1:
+			writeError(w, &Error{Status: http.StatusUnauthorized, Message: `send "Authorization: Bearer TOKEN", with the token in the data folder`})
+		default:
+			ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+			defer cancel()
+			r.Body = http.MaxBytesReader(w, r.Body, node.MaxValue)
+			next.ServeHTTP(w, r.WithContext(ctx))
+		}
+	})
+}
+
+// reply turns an operation into a handler that answers in JSON.
+func reply[T any](operation func(*request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		result, err := run(r, operation)
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, result)
+	}
+}
+
+func run[T any](r *http.Request, operation func(*request) (T, error)) (result T, err error) {
+	parsed, err := parseRequest(r)
+	if err == nil {
+		result, err = operation(parsed)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the swarm did not answer within %v: %w", requestTimeout, err)
+	}
+	return result, err
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	e := errorOf(err)
+	writeJSON(w, e.Status, e)
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // only a client that has gone makes this fail
+}

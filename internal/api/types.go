@@ -1,0 +1,142 @@
+// Package api is the HTTP interface through which commands reach a running
+// peer: its server, its client, and the files that bring them together.
+package api
+
+import (
+	"errors"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/node"
+)
+
+// keyHeader carries a publishing key, in base64, where a URL would be logged.
+const keyHeader = "Ringkad-Key"
+
+// Status is the reply of /v1/status.
+type Status struct {
+	ID      peer.ID    `json:"id"`
+	Addrs   []string   `json:"addrs"` // each ends in /p2p/ID
+	Swarm   string     `json:"swarm"`
+	State   node.State `json:"state"`
+	Serving bool       `json:"serving"`
+	Peers   int        `json:"peers"`
+	Servers int        `json:"servers"`
+	Stored  int64      `json:"stored_bytes"`
+	API     string     `json:"api"`
+	PID     int        `json:"pid"`
+}
+
+// Receipt is the reply to a write.
+type Receipt struct {
+	Copies    int       `json:"copies"`
+	Holders   int       `json:"holders"`
+	Publisher peer.ID   `json:"publisher"`
+	Sequence  uint64    `json:"sequence"`
+	Expires   time.Time `json:"expires,omitzero"`
+}
+
+// Entry is one publisher's value. JSON strings hold only UTF-8, so any other
+// value is in Binary instead of Text.
+type Entry struct {
+	Publisher peer.ID   `json:"publisher"`
+	Text      *string   `json:"value,omitempty"`
+	Binary    []byte    `json:"value_base64,omitempty"`
+	Sequence  uint64    `json:"sequence"`
+	Expires   time.Time `json:"expires"`
+	Reference bool      `json:"reference,omitempty"`
+	Stale     bool      `json:"stale,omitempty"`
+}
+
+func entriesOf(found ...node.Entry) []Entry {
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		entries[i] = Entry{Publisher: e.Publisher, Sequence: e.Sequence, Expires: e.Expires.UTC(), Reference: e.Reference, Stale: e.Stale}
+		if utf8.Valid(e.Value) {
+			entries[i].Text = new(string(e.Value))
+		} else {
+			entries[i].Binary = e.Value
+		}
+	}
+	return entries
+}
+
+// Value returns the entry's bytes.
+func (e Entry) Value() []byte {
+	if e.Text != nil {
+		return []byte(*e.Text)
+	}
+	return e.Binary
+}
+
+// Entries is the reply of /v1/entries.
+type Entries struct {
+	Entries []Entry `json:"entries"`
+}
+
+// Peer is a peer and where to dial it.
+type Peer struct {
+	ID    peer.ID  `json:"id"`
+	Addrs []string `json:"addrs"`
+}
+
+func peerOf(info peer.AddrInfo) Peer {
+	p := Peer{ID: info.ID, Addrs: []string{}}
+	for _, addr := range info.Addrs {
+		p.Addrs = append(p.Addrs, addr.String())
+	}
+	return p
+}
+
+// Peers is the reply of /v1/providers and /v1/closest.
+type Peers struct {
+	Peers []Peer `json:"peers"`
+}
+
+// Announcement is the reply to a provide.
+type Announcement struct {
+	Copies int `json:"copies"`
+}
+
+// Error is the body of every reply that is not a success.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+	// CutOff says that the cause is node.ErrCutOff.
+	CutOff bool `json:"cut_off,omitempty"`
+	// Entries has the values in a conflict.
+	Entries []Entry `json:"entries,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Is lets a client test for the node's own errors.
+func (e *Error) Is(target error) bool {
+	switch target { //nolint:errorlint // this is the comparison that errors.Is asks for
+	case node.ErrNotFound:
+		return e.Status == http.StatusNotFound
+	case node.ErrInvalid:
+		return e.Status == http.StatusBadRequest || e.Status == http.StatusRequestEntityTooLarge
+	case node.ErrCutOff:
+		return e.CutOff
+	}
+	return false
+}
+
+func errorOf(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	e := &Error{Status: http.StatusServiceUnavailable, Message: err.Error(), CutOff: errors.Is(err, node.ErrCutOff)}
+	if conflict, ok := errors.AsType[*node.ConflictError](err); ok {
+		e.Status, e.Entries = http.StatusConflict, entriesOf(conflict.Entries...)
+	} else if errors.Is(err, node.ErrNotFound) {
+		e.Status, e.Message = http.StatusNotFound, "not found"
+	} else if errors.Is(err, node.ErrInvalid) {
+		e.Status = http.StatusBadRequest
+	}
+	return e
+}
