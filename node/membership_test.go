@@ -165,6 +165,7 @@ func TestNodeKeepsTryingAnUnreachableBootstrap(t *testing.T) {
 		w.net.Block(nil)
 		time.Sleep(time.Minute)
 		w.ok(w.Node(1).Ready(w.t.Context()))
+		w.expectState(1, node.Joined)
 		w.put(1, "k", "v")
 	})
 }

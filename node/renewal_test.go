@@ -21,12 +21,12 @@ func lastHasAFolder(t *testing.T, peers int) testnet.Config {
 	}}
 }
 
-// away stops a peer for d, and gives it a minute to do what is due.
-func (w world) away(i int, d time.Duration) {
+// away stops peer 1 for d, and gives it a minute to do what is due.
+func (w world) away(d time.Duration) {
 	w.t.Helper()
-	w.ok(w.Stop(i))
+	w.ok(w.Stop(1))
 	time.Sleep(d)
-	w.ok(w.Restart(w.t.Context(), i))
+	w.ok(w.Restart(w.t.Context(), 1))
 	time.Sleep(time.Minute)
 }
 
@@ -57,8 +57,8 @@ func TestRenewalsGoOnAfterARestart(t *testing.T) {
 			w.ok(w.Node(1).Provide(w.t.Context(), content(text), true))
 		}
 		w.ok(w.Node(1).Unprovide(w.t.Context(), content("dropped")))
-		w.away(1, 5*day)
-		w.away(1, 5*day)
+		w.away(5 * day)
+		w.away(5 * day)
 		w.ok(w.Stop(1))
 
 		w.expect(0, "own", "v")
@@ -82,9 +82,9 @@ func TestRenewalNeverRevivesWhatATeammateRemoved(t *testing.T) {
 		}
 		w.ok(w.del(0, "deleted", team))
 		w.put(0, "replaced", "w", team, node.TTL(time.Second))
-		w.away(1, day)
+		w.away(day)
 		w.ok(w.del(0, "deleted long ago", team))
-		w.away(1, 9*day) // even the tombstones are gone
+		w.away(9 * day) // even the tombstones are gone
 		for _, key := range []string{"deleted", "replaced", "deleted long ago"} {
 			w.is(w.tryGet(0, key), node.ErrNotFound)
 		}

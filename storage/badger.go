@@ -20,10 +20,10 @@ type disk struct {
 	dir string
 }
 
-// openBadger tunes badger for a small resident size. Every value stays in the
+// badgerOptions tunes badger for a small resident size. Every value stays in the
 // tree, so there is no value log to collect.
-func openBadger(dir string) (*badger.DB, error) {
-	return badger.Open(badger.DefaultOptions(dir).
+func badgerOptions(dir string) badger.Options {
+	return badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(false). // there is one writer
 		WithMemTableSize(memtableBytes).
@@ -34,7 +34,7 @@ func openBadger(dir string) (*badger.DB, error) {
 		WithBlockCacheSize(0).
 		WithNumCompactors(2).
 		WithMetricsEnabled(false).
-		WithLogger(nil))
+		WithLogger(nil)
 }
 
 func (d *disk) view(f func(snapshot) error) error {

@@ -49,7 +49,7 @@ func openDisk(dataDir string) (*disk, error) {
 	}
 	var db *badger.DB
 	if err == nil {
-		db, err = openBadger(dir)
+		db, err = badger.Open(badgerOptions(dir))
 	}
 	if err != nil && !errors.Is(err, ErrLaterFormat) && !errors.Is(err, fs.ErrPermission) {
 		cause, _, _ := strings.Cut(err.Error(), "\n") // badger appends stack traces
@@ -65,7 +65,8 @@ func create(dir string) error {
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}
-	db, err := openBadger(draft)
+	// Go would have to clear a memtable that reused this one's, and so make it resident.
+	db, err := badger.Open(badgerOptions(draft).WithMemTableSize(64 << 10).WithValueThreshold(1 << 10))
 	if err != nil {
 		return err
 	}

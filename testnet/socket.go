@@ -5,8 +5,7 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/libp2p/go-libp2p"
-	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
+	"github.com/libp2p/go-libp2p/config"
 	"github.com/libp2p/go-libp2p/p2p/transport/quicreuse"
 	ma "github.com/multiformats/go-multiaddr"
 	"github.com/quic-go/quic-go"
@@ -51,9 +50,12 @@ func (s *Socket) ListenUDP(_ string, addr *net.UDPAddr) (net.PacketConn, error) 
 }
 
 // HostOption puts any libp2p host on the socket, with QUIC as its only transport.
-func (s *Socket) HostOption() libp2p.Option {
-	return libp2p.ChainOptions(
-		libp2p.ListenAddrs(s.Listen()...), libp2p.Transport(libp2pquic.NewTransport), transport.QUICOver(s.ListenUDP))
+func (s *Socket) HostOption() config.Option {
+	return func(host *config.Config) error {
+		host.ListenAddrs = append(host.ListenAddrs, s.Listen()...)
+		transport.AddQUIC(host, s.ListenUDP)
+		return nil
+	}
 }
 
 // SetDown makes the socket drop every packet, in both directions, or stop doing so.

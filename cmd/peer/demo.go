@@ -84,7 +84,8 @@ func (d *demo) run(ctx context.Context) error {
 	}
 	d.say("The holders are the peers closest to the key: %v.", holders)
 
-	d.result.Killed = append(slices.DeleteFunc(slices.Clone(holders), func(i int) bool { return i == publisher })[:2], publisher)
+	others := slices.DeleteFunc(slices.Clone(holders), func(i int) bool { return i == publisher })
+	d.result.Killed = []int{others[0], others[1], publisher}
 	d.say("\nThe two closest and the publisher crash: %v.", d.result.Killed)
 	if err := d.swarm.Kill(d.result.Killed...); err != nil {
 		return err

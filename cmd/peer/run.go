@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"runtime/debug"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -120,6 +121,8 @@ func parseSize(flag, text string) (int64, error) {
 }
 
 func (c *cli) serve(ctx context.Context, config node.Config) (err error) {
+	// A join's garbage would leave the long-lived connections scattered over a large heap.
+	usual := debug.SetGCPercent(joinGCPercent)
 	n, err := node.New(ctx, config)
 	if err != nil {
 		return err
@@ -140,6 +143,7 @@ func (c *cli) serve(ctx context.Context, config node.Config) (err error) {
 			fmt.Fprintln(c.log, describeState(server.Status()))
 		}
 	}
+	debug.SetGCPercent(usual)
 	trimWhenIdle(ctx)
 	return nil
 }

@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	joinGCPercent = 25
+
 	trimEvery = time.Second
 	// A process that allocates less than quietBytes between two looks is idle.
 	quietBytes = 256 << 10

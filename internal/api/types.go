@@ -115,7 +115,7 @@ func (e *Error) Error() string { return e.Message }
 
 // Is lets a client test for the node's own errors.
 func (e *Error) Is(target error) bool {
-	switch target { //nolint:errorlint // this is the comparison that errors.Is asks for
+	switch target {
 	case node.ErrNotFound:
 		return e.Status == http.StatusNotFound
 	case node.ErrInvalid:

@@ -120,7 +120,7 @@ func (w *Walk[R]) Steps(ctx context.Context) iter.Seq[Step[R]] {
 
 // Finish runs the walk to its end.
 func (w *Walk[R]) Finish(ctx context.Context) error {
-	for range w.Steps(ctx) { //nolint:revive // only the end matters
+	for range w.Steps(ctx) {
 	}
 	return w.Err(ctx)
 }

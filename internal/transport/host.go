@@ -9,12 +9,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/config"
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/transport"
+	"github.com/libp2p/go-libp2p/p2p/host/peerstore/pstoremem"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
+	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
+	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	"github.com/libp2p/go-libp2p/p2p/security/noise"
+	tls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/quicreuse"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
@@ -50,42 +56,41 @@ type HostConfig struct {
 	ListenUDP ListenUDP
 }
 
-// NewHost builds a host that does not listen yet.
-func NewHost(config HostConfig) (host.Host, error) {
-	resources, err := newResourceManager()
-	if err != nil {
+// NewHost builds a host that does not listen yet: libp2p would ignore an address
+// that fails if another works. It does without libp2p.New, whose defaults link
+// three more transports into every resident process.
+func NewHost(c HostConfig) (host.Host, error) {
+	peers, peersErr := pstoremem.NewPeerstore()
+	resources, resourcesErr := newResourceManager()
+	connections, err := connmgr.NewConnManager(lowWater, highWater, connmgr.WithGracePeriod(connectionGrace))
+	if err := errors.Join(peersErr, resourcesErr, err); err != nil {
 		return nil, err
 	}
-	connections, err := connmgr.NewConnManager(lowWater, highWater, connmgr.WithGracePeriod(connectionGrace))
-	if err != nil {
-		return nil, errors.Join(err, resources.Close())
-	}
-	options := []libp2p.Option{
-		libp2p.Identity(config.Key),
-		libp2p.UserAgent("ringkad"),
-		libp2p.NoListenAddrs, // libp2p would ignore an address that fails if another works
-		libp2p.Transport(libp2pquic.NewTransport),
-		libp2p.ResourceManager(resources),
-		libp2p.ConnectionManager(connections),
-		libp2p.DisableMetrics(),
-		// Dials to a dead swarm look like a blocked network, and QUIC is all we have.
-		libp2p.UDPBlackHoleSuccessCounter(nil),
-	}
-	if config.TCP {
-		options = append(options, libp2p.Transport(tcp.NewTCPTransport, tcp.DisableReuseport()))
-	}
-	if config.ListenUDP != nil {
-		options = append(options, QUICOver(config.ListenUDP))
-	} else {
+	// There is no black-hole detector: dials to a dead swarm look like a blocked
+	// network, and QUIC is all we have.
+	host := config.Config{
+		PeerKey: c.Key, UserAgent: "ringkad", DisableMetrics: true,
+		Peerstore: peers, ResourceManager: resources, ConnManager: connections,
 		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.
-		options = append(options, libp2p.EnableNATService())
+		AutoNATConfig: config.AutoNATConfig{EnableService: c.ListenUDP == nil},
 	}
-	return libp2p.New(options...)
+	if c.TCP {
+		host.SecurityTransports = []config.Security{{ID: tls.ID, Constructor: tls.New}, {ID: noise.ID, Constructor: noise.New}}
+		host.Muxers = []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
+		addTransport(&host, func(u transport.Upgrader, resources network.ResourceManager) (*tcp.TcpTransport, error) {
+			return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport()) // or a port in use would go unnoticed
+		})
+	}
+	AddQUIC(&host, c.ListenUDP)
+	return host.NewNode()
+}
+
+func addTransport[Constructor any](to *config.Config, build Constructor) {
+	to.Transports = append(to.Transports, fx.Provide(fx.Annotate(build, fx.As(new(transport.Transport)), fx.ResultTags(`group:"transport"`))))
 }
 
 func newResourceManager() (network.ResourceManager, error) {
 	limits := rcmgr.DefaultLimits
-	libp2p.SetDefaultServiceLimits(&limits)
 	var v4, v6 []rcmgr.NetworkPrefixLimit
 	rates := rate.Limiter{SubnetRateLimiter: rate.SubnetLimiter{
 		IPv4SubnetLimits: []rate.SubnetLimit{{PrefixLength: 32, Limit: rate.Limit{RPS: 2, Burst: 32}}},
@@ -105,11 +110,13 @@ func newResourceManager() (network.ResourceManager, error) {
 		rcmgr.WithNetworkPrefixLimit(v4, v6), rcmgr.WithConnRateLimiters(&rates), rcmgr.WithMetricsDisabled())
 }
 
-// QUICOver is a libp2p option that takes QUIC's sockets from listen. It
-// restores the checks before a handshake, which libp2p drops when it is given
-// a socket source.
-func QUICOver(listen ListenUDP) libp2p.Option {
-	return libp2p.QUICReuse(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (*quicreuse.ConnManager, error) {
+// AddQUIC gives a host the QUIC transport, with its sockets from listen if that
+// is set. It then restores the checks before a handshake, which libp2p drops.
+func AddQUIC(to *config.Config, listen ListenUDP) {
+	if addTransport(to, libp2pquic.NewTransport); listen == nil {
+		return
+	}
+	to.QUICReuse = append(to.QUICReuse, fx.Provide(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (*quicreuse.ConnManager, error) {
 		source := &boundIPs{}
 		manager, err := quicreuse.NewConnManager(reset, token,
 			quicreuse.OverrideListenUDP(func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
@@ -125,7 +132,7 @@ func QUICOver(listen ListenUDP) libp2p.Option {
 			life.Append(fx.StopHook(manager.Close))
 		}
 		return manager, err
-	})
+	}))
 }
 
 func reserveInbound(ctx context.Context, resources network.ResourceManager, from net.Addr) (context.Context, error) {
