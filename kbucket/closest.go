@@ -22,6 +22,20 @@ func (t *Table) Seeds(target *Position, n int, now time.Time) []*Contact {
 	})
 }
 
+// Alive returns every contact that answered its last request: the members, and
+// the replacements that wait for a place.
+func (t *Table) Alive() []*Contact {
+	var alive []*Contact
+	for _, b := range t.buckets {
+		for _, s := range slices.Concat(b.members, b.spares) {
+			if s.proven && s.failures == 0 {
+				alive = append(alive, s.contact)
+			}
+		}
+	}
+	return alive
+}
+
 // Lost returns the n nearest contacts that once answered and no longer do.
 func (t *Table) Lost(n int) []*Contact {
 	return t.nearest(&t.self, n, false, (*slot).lost)

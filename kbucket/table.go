@@ -2,6 +2,7 @@ package kbucket
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -183,6 +184,19 @@ func (t *Table) Len() int {
 		n += len(t.buckets[i].members)
 	}
 	return n
+}
+
+// SwarmSize estimates the number of peers. The first bucket that is not full,
+// and all deeper ones, hold everyone in a known share of the keyspace.
+func (t *Table) SwarmSize() float64 {
+	full, rest := 0, 1
+	for full < len(t.buckets) && len(t.buckets[full].members) == K {
+		full++
+	}
+	for _, b := range t.buckets[full:] {
+		rest += len(b.members)
+	}
+	return math.Ldexp(float64(rest), full)
 }
 
 // bucketFor returns nil for the table's own position.

@@ -167,13 +167,13 @@ func TestProbesBackOffAndEnd(t *testing.T) {
 	f := newFixture(Config{})
 	c, _ := f.see(0, "")
 	var gaps []time.Duration
-	for now, last := epoch(), epoch(); now.Before(epoch().Add(24 * time.Hour)); now = now.Add(firstRetry) {
+	for now, last := epoch(), epoch(); now.Before(epoch().Add(48 * time.Hour)); now = now.Add(firstRetry) {
 		if len(f.DueForProbe(now)) > 0 {
 			f.Failed(c, now)
 			gaps, last = append(gaps, now.Sub(last)), now
 		}
 	}
-	if want := "[15m0s 30s 1m0s 2m0s 4m0s 8m0s 16m0s 32m0s 1h4m0s]"; fmt.Sprint(gaps) != want {
+	if want := "[15m0s 30s 1m0s 2m0s 4m0s 8m0s 8m0s]"; fmt.Sprint(gaps[:7]) != want || len(gaps) != 1+maxRetries {
 		t.Fatalf("probed after %v, want %s", gaps, want)
 	}
 }

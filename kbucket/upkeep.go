@@ -14,9 +14,10 @@ const (
 	maxSilence = 15 * time.Minute
 
 	// A lost contact is tried again after firstRetry, then at doubling
-	// intervals: about two hours in all.
-	firstRetry = 30 * time.Second
-	maxRetries = 8
+	// intervals of up to 8 minutes, for a day: that is what heals a partition.
+	firstRetry   = 30 * time.Second
+	maxDoublings = 4
+	maxRetries   = 180
 
 	// maxRefreshDepth bounds the search for a key in a bucket to about 2^17
 	// hashes. It covers swarms of a million peers.
@@ -34,7 +35,7 @@ func (t *Table) DueForProbe(now time.Time) []*Contact {
 			}
 		}
 		for _, s := range b.spares {
-			if len(b.members) < K && s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<(s.failures-1) {
+			if len(b.members) < K && s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<min(s.failures-1, maxDoublings) {
 				due = append(due, s.contact)
 			}
 		}

@@ -83,6 +83,9 @@ type Config struct {
 	// Quota bounds the bytes that the node holds for the swarm, and
 	// PublisherQuota those for any one publisher. Zero means 8 GiB and 2 GiB.
 	Quota, PublisherQuota int64
+	// Uncoordinated keeps a server out of its ring's elections. It then repairs by
+	// itself every minute, which costs more and notices a death later.
+	Uncoordinated bool
 	// Validators adds namespaces for PutValue and GetValue, beside "pk" and "ipns".
 	Validators map[string]record.Validator
 	// Logger gets the node's few messages. Nil discards them.

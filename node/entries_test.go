@@ -92,6 +92,7 @@ func TestPublishersCannotTouchEachOther(t *testing.T) {
 		}
 		w.expect(2, "k", "mine", first)
 		w.ok(w.del(1, "k"))
+		w.is(w.del(1, "k"), node.ErrNotFound)
 		w.expect(3, "k", "mine")
 	})
 }

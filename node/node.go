@@ -62,7 +62,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	undo = append(undo, n.store.Close)
-	state, err := member.LoadState(n.store, swarm)
+	state, err := member.LoadState(config.DataDir, swarm)
 	if errors.Is(err, member.ErrOtherSwarm) {
 		return nil, invalid(err)
 	} else if err != nil {
@@ -85,7 +85,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	maps.Copy(validators, config.Validators)
 	if n.member, err = member.Start(member.Config{
 		Host: n.host, Key: key, Swarm: swarm, Store: n.store, State: state, Validators: validators,
-		Bootstrap: config.Bootstrap, Auto: config.Mode == Auto, Serve: config.Mode == Server,
+		Bootstrap: config.Bootstrap, Auto: config.Mode == Auto, Serve: config.Mode == Server, Uncoordinated: config.Uncoordinated,
 		Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}); err != nil {
 		return nil, err
@@ -93,7 +93,8 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	n.dht, n.entries = n.member.DHT, n.member.Entries
 	undo = append(undo, func() error {
 		n.searches.Close()
-		return n.member.Close()
+		n.member.Close()
+		return nil
 	})
 	n.close = sync.OnceValue(undo.close)
 	return n, nil

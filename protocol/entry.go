@@ -54,6 +54,9 @@ type Header struct {
 	Renewed bool
 }
 
+// Live reports whether h is of a value that has not expired.
+func (h Header) Live(now time.Time) bool { return h.Kind != Tombstone && now.Before(h.Expires) }
+
 // Entry is a signed header and its value. The signature covers the value
 // through its hash, so an entry can prove its version without carrying the
 // value. An Entry never changes.
@@ -144,7 +147,7 @@ func (e *Entry) Version() Version {
 
 // Live reports whether e is a value that has not expired. A nil entry is not.
 func (e *Entry) Live(now time.Time) bool {
-	return e != nil && e.Kind != Tombstone && now.Before(e.Expires)
+	return e != nil && e.Header.Live(now)
 }
 
 // Renews reports whether e and other are the same write, but for their expiry.

@@ -6,7 +6,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol/pb"
@@ -57,12 +56,12 @@ func (s Scope) encodeAddrs(c *kbucket.Contact) [][]byte {
 	return slices.DeleteFunc(addrs, func(raw []byte) bool { return ScopeOf(ma.Cast(raw)) > s })
 }
 
+func (s Scope) encodePeer(c *kbucket.Contact) *pb.Peer {
+	return &pb.Peer{Id: []byte(c.ID()), Addrs: s.encodeAddrs(c)}
+}
+
 func (s Scope) encodePeers(contacts []*kbucket.Contact) []*pb.Peer {
-	peers := make([]*pb.Peer, len(contacts))
-	for i, c := range contacts {
-		peers[i] = &pb.Peer{Id: []byte(c.ID()), Addrs: s.encodeAddrs(c)}
-	}
-	return peers
+	return encodeEach(contacts, s.encodePeer)
 }
 
 // decodeContact skips addresses that do not parse: they may be of a transport
@@ -77,30 +76,41 @@ func (s Scope) decodeContact(id peer.ID, raw [][]byte) *kbucket.Contact {
 	return s.Contact(id, addrs)
 }
 
+func decodePeerID(b []byte) (peer.ID, error) {
+	id, err := peer.IDFromBytes(b)
+	if err != nil || len(id) > maxPeerID {
+		return "", malformed("a peer id is not valid")
+	}
+	return id, nil
+}
+
+func (s Scope) decodePeer(p *pb.Peer) (*kbucket.Contact, error) {
+	id, err := decodePeerID(p.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return s.decodeContact(id, p.GetAddrs()), nil
+}
+
+// decodePeers skips those that do not parse.
 func (s Scope) decodePeers(peers []*pb.Peer, limit int) []*kbucket.Contact {
 	var contacts []*kbucket.Contact
 	for _, p := range peers[:min(len(peers), limit)] {
-		if id, err := peer.IDFromBytes(p.GetId()); err == nil && len(id) <= maxPeerID {
-			contacts = append(contacts, s.decodeContact(id, p.GetAddrs()))
+		if c, err := s.decodePeer(p); err == nil {
+			contacts = append(contacts, c)
 		}
 	}
 	return contacts
 }
 
 // MarshalContact encodes a contact for keeping.
-func MarshalContact(c *kbucket.Contact) []byte {
-	return marshal(Loopback.encodePeers([]*kbucket.Contact{c})[0])
-}
+func MarshalContact(c *kbucket.Contact) []byte { return marshal(Loopback.encodePeer(c)) }
 
 // UnmarshalContact undoes MarshalContact.
 func UnmarshalContact(b []byte) (*kbucket.Contact, error) {
 	var p pb.Peer
-	if err := proto.Unmarshal(b, &p); err != nil {
-		return nil, malformed("%v", err)
+	if err := unmarshal(b, &p); err != nil {
+		return nil, err
 	}
-	contacts := Loopback.decodePeers([]*pb.Peer{&p}, 1)
-	if len(contacts) == 0 {
-		return nil, malformed("a contact has no valid peer id")
-	}
-	return contacts[0], nil
+	return Loopback.decodePeer(&p)
 }

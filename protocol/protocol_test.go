@@ -18,6 +18,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ringkad/ringkad/election"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol/pb"
 )
@@ -58,9 +59,13 @@ func testCalls(tb testing.TB) []Call {
 	tb.Helper()
 	e := testEntry(tb, "v")
 	half := e.Address().Position().Prefix(1)
+	view := View{Term: 1, Members: []*kbucket.Contact{testContact()}}
 	return []Call{
-		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true}, Write{e}, Compare{[]kbucket.Prefix{{}, half}, true},
-		List{half, e.Address()}, Fetch{[]Address{e.Address()}}, Leave{},
+		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true}, Write{e}, Compare{[]kbucket.Prefix{{}, half}},
+		List{half, e.Address()}, Fetch{[]Address{e.Address()}}, Leave{}, Have{[]Address{e.Address()}},
+		Pull{[]Source{{testContact(), []kbucket.Prefix{half}}}}, Report{7}, Survey{},
+		Elect{view, &election.Token{View: view.ID().Hash, Phase: 1, ID: 2, Hop: 3, Unique: true}, Result{e.Publisher, 1, 2}},
+		Beat{view.ID(), Result{Phases: 1, Messages: 2}, 7, view.Members, true},
 	}
 }
 
@@ -70,6 +75,7 @@ func testReply(tb testing.TB) *Reply {
 	return &Reply{
 		Refusal: "no", Closer: []*kbucket.Contact{testContact()}, Entries: []*Entry{e, e.WithoutValue()}, Next: e.Address(), Behind: true,
 		Fingerprints: []Fingerprint{e.digest.Fingerprint()}, Stamps: []Stamp{{e.Address(), e.Version()}}, Covered: 3,
+		Pulled: 4, Standing: Standing{ViewID{Term: 1, Hash: 2}, Result{e.Publisher, 1, 2}, time.Second, 7},
 	}
 }
 

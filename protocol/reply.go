@@ -23,6 +23,8 @@ type Reply struct {
 	Fingerprints []Fingerprint
 	Stamps       []Stamp
 	Covered      int // how many of a Fetch's addresses this reply deals with
+	Pulled       int // how many entries a Pull brought
+	Standing     Standing
 }
 
 // Frame encodes r for a peer in the given scope.
@@ -36,6 +38,8 @@ func (r *Reply) Frame(to Scope) []byte {
 		Fingerprints: encodeEach(r.Fingerprints, encodeFingerprint),
 		Stamps:       encodeEach(r.Stamps, encodeStamp),
 		Covered:      uint32(r.Covered),
+		Pulled:       uint32(r.Pulled),
+		Standing:     r.Standing.encode(),
 	})
 }
 
@@ -49,13 +53,15 @@ func DecodeReply(body []byte, from Scope) (*Reply, error) {
 		Refusal: printable(wire.GetRefusal()),
 		Closer:  from.decodePeers(wire.GetCloser(), maxCloser),
 		Behind:  wire.GetBehind(),
-		Covered: int(min(wire.GetCovered(), MaxFetchBytes)),
+		Covered: int(min(wire.GetCovered(), MaxAddressBytes)),
+		Pulled:  int(wire.GetPulled()),
 	}
-	var errs [4]error
+	var errs [5]error
 	r.Entries, errs[0] = decodeEach(wire.GetEntries(), decodeEntry)
 	r.Next, errs[1] = decodeCursor(wire.GetNext())
 	r.Fingerprints, errs[2] = decodeEach(wire.GetFingerprints(), decodeFingerprint)
 	r.Stamps, errs[3] = decodeEach(wire.GetStamps(), decodeStamp)
+	r.Standing, errs[4] = decodeStanding(wire.GetStanding())
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

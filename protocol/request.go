@@ -1,20 +1,12 @@
 package protocol
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol/pb"
-)
-
-const (
-	// MaxRanges is how many ranges one Compare may name.
-	MaxRanges = 64
-	// MaxFetchBytes is how many bytes of addresses one Fetch may carry.
-	MaxFetchBytes = 64 << 10
 )
 
 // Request is a message of ringkad's own protocol.
@@ -25,9 +17,9 @@ type Request struct {
 	Call   Call
 }
 
-// Call is what a Request asks for: one of the types below.
+// Call is what a Request asks for: Find, Read, Write, and so on.
 type Call interface {
-	encode(into *pb.Request)
+	encode(into *pb.Request, to Scope)
 }
 
 // Find asks for the servers closest to a key.
@@ -45,22 +37,6 @@ type Read struct {
 // Write asks the receiver to store a whole entry.
 type Write struct{ Entry *Entry }
 
-// Compare asks for the fingerprint of each range.
-type Compare struct {
-	Ranges []kbucket.Prefix
-	// Mutual asks the receiver to compare with the sender in its turn.
-	Mutual bool
-}
-
-// List asks for a page of the stamps in a range.
-type List struct {
-	Range kbucket.Prefix
-	After Address
-}
-
-// Fetch asks for whole entries. The reply covers as many addresses as fit.
-type Fetch struct{ Addresses []Address }
-
 // Leave says that the sender is stopping in good order.
 type Leave struct{}
 
@@ -75,33 +51,21 @@ func (r Read) Check() error {
 	return CheckKey(r.Key, r.Subkey)
 }
 
-func (f Find) encode(into *pb.Request) {
+func (f Find) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Find{Find: &pb.Find{Key: []byte(f.Key)}}
 }
 
-func (r Read) encode(into *pb.Request) {
+func (r Read) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Read{Read: &pb.Read{
 		Key: []byte(r.Key), Subkey: []byte(r.Subkey), Publisher: []byte(r.Publisher), After: []byte(r.After), NoValues: r.NoValues,
 	}}
 }
 
-func (w Write) encode(into *pb.Request) {
+func (w Write) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Write{Write: &pb.Write{Entry: w.Entry.wire()}}
 }
 
-func (c Compare) encode(into *pb.Request) {
-	into.Call = &pb.Request_Compare{Compare: &pb.Compare{Ranges: encodeEach(c.Ranges, encodeRange), Mutual: c.Mutual}}
-}
-
-func (l List) encode(into *pb.Request) {
-	into.Call = &pb.Request_List{List: &pb.List{Range: encodeRange(l.Range), After: []byte(l.After)}}
-}
-
-func (f Fetch) encode(into *pb.Request) {
-	into.Call = &pb.Request_Fetch{Fetch: &pb.Fetch{Addresses: encodeEach(f.Addresses, func(a Address) []byte { return []byte(a) })}}
-}
-
-func (Leave) encode(into *pb.Request) {
+func (Leave) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Leave{Leave: &pb.Leave{}}
 }
 
@@ -111,7 +75,7 @@ func (r Request) Frame(to Scope) []byte {
 	if r.Server != nil {
 		wire.Addrs = to.encodeAddrs(r.Server)
 	}
-	r.Call.encode(&wire)
+	r.Call.encode(&wire, to)
 	return frame(&wire)
 }
 
@@ -121,7 +85,7 @@ func DecodeRequest(body []byte, sender peer.ID, from Scope) (Request, error) {
 	if err := unmarshal(body, &wire); err != nil {
 		return Request{}, err
 	}
-	call, err := decodeCall(&wire)
+	call, err := decodeCall(&wire, from)
 	if err != nil {
 		return Request{}, err
 	}
@@ -132,7 +96,7 @@ func DecodeRequest(body []byte, sender peer.ID, from Scope) (Request, error) {
 	return r, nil
 }
 
-func decodeCall(wire *pb.Request) (Call, error) {
+func decodeCall(wire *pb.Request, from Scope) (Call, error) {
 	switch call := wire.GetCall().(type) {
 	case *pb.Request_Find:
 		return Find{string(call.Find.GetKey())}, nil
@@ -144,23 +108,10 @@ func decodeCall(wire *pb.Request) (Call, error) {
 			err = malformed("a write has no value")
 		}
 		return Write{entry}, err
-	case *pb.Request_Compare:
-		if len(call.Compare.GetRanges()) > MaxRanges {
-			return nil, malformed("more than %d ranges", MaxRanges)
-		}
-		ranges, err := decodeEach(call.Compare.GetRanges(), decodeRange)
-		return Compare{ranges, call.Compare.GetMutual()}, err
-	case *pb.Request_List:
-		r, rangeErr := decodeRange(call.List.GetRange())
-		after, err := decodeCursor(call.List.GetAfter())
-		return List{r, after}, errors.Join(rangeErr, err)
-	case *pb.Request_Fetch:
-		addresses, err := decodeEach(call.Fetch.GetAddresses(), decodeAddress)
-		return Fetch{addresses}, err
 	case *pb.Request_Leave:
 		return Leave{}, nil
 	default:
-		return nil, malformed("unknown request")
+		return decodeRepairCall(wire, from)
 	}
 }
 
@@ -171,20 +122,6 @@ func decodeRead(wire *pb.Read) (Call, error) {
 		return nil, malformed("%v", err)
 	}
 	return r, err
-}
-
-func encodeRange(r kbucket.Prefix) *pb.Range {
-	first := r.First()
-	return &pb.Range{Bits: binary.BigEndian.Uint64(first[:]), Length: uint32(r.Len())}
-}
-
-func decodeRange(wire *pb.Range) (kbucket.Prefix, error) {
-	if wire.GetLength() > kbucket.MaxPrefixBits {
-		return kbucket.Prefix{}, malformed("a range of %d bits", wire.GetLength())
-	}
-	var first kbucket.Position
-	binary.BigEndian.PutUint64(first[:], wire.GetBits())
-	return first.Prefix(int(wire.GetLength())), nil
 }
 
 func encodeEach[T, W any](items []T, encode func(T) W) []W {

@@ -1,7 +1,10 @@
 package storage
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -16,8 +19,10 @@ const (
 
 // disk is the engine on badger.
 type disk struct {
-	db  *badger.DB
-	dir string
+	db      *badger.DB
+	dir     string
+	mark    *os.File
+	commits int64
 }
 
 // badgerOptions tunes badger for a small resident size. Every value stays in the
@@ -38,11 +43,23 @@ func badgerOptions(dir string) badger.Options {
 }
 
 func (d *disk) view(f func(snapshot) error) error {
-	return d.db.View(func(txn *badger.Txn) error { return f(diskTxn{txn}) })
+	return d.db.View(func(txn *badger.Txn) error { return f(&diskTxn{txn: txn}) })
 }
 
 func (d *disk) update(f func(transaction) error) error {
-	return d.db.Update(func(txn *badger.Txn) error { return f(diskTxn{txn}) })
+	t := &diskTxn{}
+	if err := d.db.Update(func(txn *badger.Txn) error {
+		t.txn = txn
+		if err := f(t); err != nil || !t.changed {
+			return err
+		}
+		return t.set(commitsKey, binary.AppendVarint(nil, d.commits+1))
+	}); err != nil || !t.changed {
+		return err
+	}
+	d.commits++
+	d.writeMark()
+	return nil
 }
 
 func (d *disk) free() (int64, error) { return freeBytes(d.dir) }
@@ -70,15 +87,21 @@ func (d *disk) compact(liveBytes int64) error {
 }
 
 func (d *disk) close() error {
-	if err := d.db.Close(); err != nil {
-		return err
+	defer d.mark.Close()
+	// Closing writes the memtable out, which on a full disk kills the process.
+	if free, err := d.free(); err == nil && free < 2*memtableBytes {
+		return fmt.Errorf("the store was left open, with nothing lost: %w", diskFull(free, diskFloor))
 	}
-	return seal(d.dir)
+	defer d.writeMark()
+	return d.db.Close()
 }
 
-type diskTxn struct{ txn *badger.Txn }
+type diskTxn struct {
+	txn     *badger.Txn
+	changed bool
+}
 
-func (t diskTxn) get(key string, found func([]byte) error) error {
+func (t *diskTxn) get(key string, found func([]byte) error) error {
 	item, err := t.txn.Get([]byte(key))
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil
@@ -88,7 +111,7 @@ func (t diskTxn) get(key string, found func([]byte) error) error {
 	return item.Value(found)
 }
 
-func (t diskTxn) scan(prefix, from string, visit func(string, []byte) error) error {
+func (t *diskTxn) scan(prefix, from string, visit func(string, []byte) error) error {
 	it := t.txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
 	defer it.Close()
 	for it.Seek([]byte(max(prefix, from))); it.Valid(); it.Next() {
@@ -100,5 +123,12 @@ func (t diskTxn) scan(prefix, from string, visit func(string, []byte) error) err
 	return nil
 }
 
-func (t diskTxn) set(key string, value []byte) error { return t.txn.Set([]byte(key), value) }
-func (t diskTxn) delete(key string) error            { return t.txn.Delete([]byte(key)) }
+func (t *diskTxn) set(key string, value []byte) error {
+	t.changed = true
+	return t.txn.Set([]byte(key), value)
+}
+
+func (t *diskTxn) delete(key string) error {
+	t.changed = true
+	return t.txn.Delete([]byte(key))
+}

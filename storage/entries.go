@@ -30,6 +30,25 @@ func (s *Store) PutEntries(entries ...*protocol.Entry) error {
 	return s.commit(changes...)
 }
 
+// DropEntries removes this store's copies of exactly the given versions.
+func (s *Store) DropEntries(stamps ...protocol.Stamp) error {
+	changes := make([]func(*batch) error, len(stamps))
+	for i, stamp := range stamps {
+		changes[i] = func(b *batch) error {
+			key := entrySpace + string(stamp.Address)
+			held, _ := b.held(key)
+			if version, err := held.version(); err == nil && version == stamp.Version {
+				b.remove(key)
+			}
+			return nil
+		}
+	}
+	return s.commit(changes...)
+}
+
+// Generation rises whenever the entries have changed.
+func (s *Store) Generation() uint64 { return s.changes.Load() }
+
 // Entry returns the entry at an address, or nil. Like every read of entries it
 // includes tombstones, and expired values that still act as one.
 func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {

@@ -21,13 +21,10 @@ const FormatVersion = 1
 const (
 	storeDir   = "store"
 	formatFile = "FORMAT"
-	// sealFile exists while the store is cleanly closed, and holds the size of
-	// badger's manifest.
-	sealFile = "SEAL"
 )
 
-// openDisk opens the store under a locked data folder. It changes nothing in
-// one that is damaged or from a later format.
+// openDisk opens the store under a locked data folder. It refuses one that is
+// damaged or from a later format.
 func openDisk(dataDir string) (*disk, error) {
 	dir := filepath.Join(dataDir, storeDir)
 	if free, err := freeBytes(dataDir); err != nil {
@@ -40,22 +37,44 @@ func openDisk(dataDir string) (*disk, error) {
 			return nil, err
 		}
 	}
-	err := checkFormat(dir)
-	if err == nil {
-		err = checkTables(dir)
-	}
-	if err == nil {
-		err = unseal(dir)
-	}
-	var db *badger.DB
-	if err == nil {
-		db, err = badger.Open(badgerOptions(dir))
-	}
+	d, err := checkAndOpen(dir)
 	if err != nil && !errors.Is(err, ErrLaterFormat) && !errors.Is(err, fs.ErrPermission) {
 		cause, _, _ := strings.Cut(err.Error(), "\n") // badger appends stack traces
-		err = fmt.Errorf("%w: %s; restore it from a backup, or move %s aside: the peer keeps its identity and fetches entries from its neighbours", ErrDamaged, cause, dir)
+		err = fmt.Errorf("%w: %s; restore it from a backup, or move %s aside: the peer then keeps its identity and contacts and fetches entries from its neighbours, but renews only what you publish again", ErrDamaged, cause, dir)
 	}
-	return &disk{db, dir}, err
+	return d, err
+}
+
+func checkAndOpen(dir string) (*disk, error) {
+	last := readMark(dir)
+	if err := checkFormat(dir); err != nil {
+		return nil, err
+	}
+	if err := checkTables(dir, last); err != nil {
+		return nil, err
+	}
+	if err := removeEmptyLogs(dir); err != nil {
+		return nil, err
+	}
+	db, err := badger.Open(badgerOptions(dir))
+	if err != nil {
+		return nil, err
+	}
+	d := &disk{db: db, dir: dir}
+	err = d.view(func(v snapshot) (err error) {
+		d.commits, err = readCounter(v, commitsKey)
+		return err
+	})
+	if err == nil && d.commits < last.commits {
+		err = fmt.Errorf("its last %d commits are missing from the log", last.commits-d.commits)
+	}
+	if err == nil {
+		d.mark, err = os.OpenFile(filepath.Join(dir, markFile), os.O_CREATE|os.O_WRONLY, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return d, nil
 }
 
 // create builds the store under another name, so that a store which exists is
@@ -90,7 +109,7 @@ func checkFormat(dir string) error {
 // checkTables finds what badger would not report. It starts afresh without a
 // manifest, deletes the tables that a shortened one does not name, and panics
 // in a goroutine of its own on a broken table.
-func checkTables(dir string) error {
+func checkTables(dir string, last mark) error {
 	file, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
 	if err != nil {
 		return err
@@ -100,8 +119,9 @@ func checkTables(dir string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
-	if sealed, err := readNumber(filepath.Join(dir, sealFile)); err == nil && sealed != size {
-		return fmt.Errorf("%s has %d good bytes, not the %d it was closed with", file.Name(), size, sealed)
+	// A manifest also shrinks when badger rewrites it, but then names every table.
+	if tables, _ := fs.Glob(os.DirFS(dir), "*.sst"); size < last.manifestBytes && len(tables) > len(manifest.Tables) {
+		return fmt.Errorf("%s has %d good bytes, and had %d", file.Name(), size, last.manifestBytes)
 	}
 	for id := range manifest.Tables {
 		name := table.NewFilename(id, dir)
@@ -130,17 +150,9 @@ func checkTable(name string) (err error) {
 	return t.VerifyChecksum()
 }
 
-func seal(dir string) error {
-	manifest, err := os.Stat(filepath.Join(dir, badger.ManifestFilename))
-	if err != nil {
-		return err
-	}
-	return writeNumber(filepath.Join(dir, sealFile), manifest.Size())
-}
-
-// unseal also removes empty logs: a process that is killed as it creates or
-// deletes one leaves it behind, and badger then refuses to open.
-func unseal(dir string) error {
+// removeEmptyLogs clears up after a process that was killed as it created or
+// deleted one. Badger would refuse to open.
+func removeEmptyLogs(dir string) error {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -150,7 +162,7 @@ func unseal(dir string) error {
 		if err != nil {
 			return err
 		}
-		if ext := filepath.Ext(file.Name()); file.Name() == sealFile || info.Size() == 0 && (ext == ".mem" || ext == ".vlog") {
+		if ext := filepath.Ext(file.Name()); info.Size() == 0 && (ext == ".mem" || ext == ".vlog") {
 			if err := os.Remove(filepath.Join(dir, file.Name())); err != nil {
 				return err
 			}

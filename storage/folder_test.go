@@ -64,6 +64,30 @@ func TestDamageIsRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+func TestDamagedLogAfterAKillIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, Config{Dir: dir})
+	defer s.Close()
+	for i := range 10 {
+		ok(t, s.PutEntries(entry(t, 0, fmt.Sprint(i), 1, time.Hour, 100)))
+	}
+	for _, damage := range []bool{false, true} {
+		killed := t.TempDir()
+		ok(t, os.CopyFS(killed, os.DirFS(dir)))
+		logs, _ := filepath.Glob(filepath.Join(killed, storeDir, "*.mem"))
+		log, _ := os.ReadFile(logs[0])
+		if damage {
+			log[2000] ^= 1
+		}
+		ok(t, os.WriteFile(logs[0], log, 0o600))
+		if again, err := Open(Config{Dir: killed}); damage {
+			is(t, err, ErrDamaged)
+		} else if ok(t, err); again.Bytes() != s.Bytes() || again.Close() != nil {
+			t.Fatal("an intact log was not read whole")
+		}
+	}
+}
+
 func TestLaterFormatIsRefused(t *testing.T) {
 	dir := filled(t)
 	ok(t, writeNumber(filepath.Join(dir, storeDir, formatFile), FormatVersion+1))

@@ -37,8 +37,8 @@ func lock(dir string) (*flock.Flock, error) {
 	return l, nil
 }
 
-// Owner reports whether a process has the data folder open, and its id. The id
-// is zero in the instant before that process has written it down.
+// Owner reports whether a process has the data folder open, and its id. For an
+// instant after the lock is taken, the id is zero or that of a killed owner.
 func Owner(dir string) (pid int, locked bool) {
 	l := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDONLY))
 	defer l.Close()

@@ -21,6 +21,7 @@ const (
 	totalKey      = "t" // a counter of all owners' bytes
 	noteBytesKey  = "s" // a counter of the bytes in notes
 	cellSpace     = "f" // + length + leading bytes of a position: a fingerprint
+	commitsKey    = "c" // a counter of the commits on disk
 	flushKey      = "~" // exists only while it is being dropped
 )
 

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -63,12 +64,13 @@ type Config struct {
 
 // Store is a node's storage. It is safe for concurrent use.
 type Store struct {
-	config Config
-	engine engine
-	lock   *flock.Flock // nil in memory
-	tasks  *task.Group  // the writer, and every view in progress
-	writes chan write
-	bytes  atomic.Int64 // the committed total that counts against the quota
+	config  Config
+	engine  engine
+	lock    *flock.Flock // nil in memory
+	tasks   *task.Group  // the writer, and every view in progress
+	writes  chan write
+	bytes   atomic.Int64 // the committed total that counts against the quota
+	changes atomic.Uint64
 }
 
 // Open opens the store, and holds its folder against other processes until Close.
@@ -111,6 +113,7 @@ func (s *Store) Close() error {
 	s.tasks.Close()
 	err := s.engine.close()
 	if s.lock != nil {
+		_ = os.Remove(filepath.Join(s.config.Dir, pidFile)) // it means nothing without the lock
 		err = errors.Join(err, s.lock.Close())
 	}
 	return err

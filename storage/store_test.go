@@ -94,7 +94,12 @@ func TestStoreFollowsAModel(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		ok(t, s.view(func(v snapshot) error {
-			return v.scan("", "", func(key string, _ []byte) error { return fmt.Errorf("key %q outlived every entry", key) })
+			return v.scan("", "", func(key string, _ []byte) error {
+				if key == commitsKey {
+					return nil
+				}
+				return fmt.Errorf("key %q outlived every entry", key)
+			})
 		}))
 	})
 }

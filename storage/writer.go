@@ -116,6 +116,9 @@ func (w *writer) transact(fill func(*batch)) error {
 		return err
 	}
 	w.bytes.Store(b.counters[totalKey].value)
+	if len(b.cells) > 0 {
+		w.changes.Add(1)
+	}
 	w.liveBytes = b.counters[totalKey].value + b.counters[noteBytesKey].value
 	if b.firstDrop != never {
 		w.sweepAt = min(w.sweepAt, b.firstDrop+int64(sweepLag))

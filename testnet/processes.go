@@ -16,6 +16,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/api"
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -88,8 +89,6 @@ func (p Processes) Status(ctx context.Context) []Process {
 	task.Each(numbers, joinsAtOnce, func(i int) {
 		process := Process{Number: i, Dir: p.DataDir(i)}
 		process.PID, process.Running = storage.Owner(process.Dir)
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
 		if s, err := (api.Client{Dir: process.Dir}).Status(ctx); err == nil {
 			process.ID, process.Addrs, process.State, process.Peers = s.ID, s.Addrs, string(s.State), s.Peers
 		} else if process.Running {
@@ -106,6 +105,9 @@ func (p Processes) Up(ctx context.Context, n int) error {
 	known := p.Numbers()
 	if i := slices.IndexFunc(known, p.running); i >= 0 {
 		return fmt.Errorf("a testnet is already running in %s; add to it, or take it down first", p.Dir)
+	}
+	if 2*n < min(len(known), placement.R) {
+		return fmt.Errorf("the testnet in %s has %d peers, and %d of them alone would be cut off; start more, or use another folder", p.Dir, len(known), n)
 	}
 	old := slices.DeleteFunc(known, func(i int) bool { return i >= n })
 	err := p.Start(ctx, old...)
@@ -180,27 +182,34 @@ func count(from, n int) []int {
 	return numbers
 }
 
-// launch starts peers through live ones. With none live, a new peer founds the
-// swarm, and old ones find each other through their saved contacts.
+// launch starts peers through live ones, or else through the first of them. That
+// one may need the others to become ready, so they wait only for its address.
 func (p Processes) launch(ctx context.Context, peers []int, atOnce int) error {
-	if len(peers) == 0 {
-		return nil
-	}
 	through := p.bootstrap(ctx)
-	if len(through) == 0 && !slices.Contains(p.Numbers(), peers[0]) {
-		if err := each(peers[:1], 1, func(i int) error { return p.spawn(ctx, i, nil) }); err != nil {
-			return err
-		}
-		peers, through = peers[1:], p.bootstrap(ctx)
+	if len(peers) == 0 || len(through) > 0 {
+		return each(peers, atOnce, func(i int) error { return p.spawn(ctx, i, through) })
 	}
-	return each(peers, atOnce, func(i int) error { return p.spawn(ctx, i, through) })
+	starting, failed := context.WithCancel(ctx)
+	defer failed()
+	first := make(chan error, 1)
+	go func() {
+		err := each(peers[:1], 1, func(i int) error { return p.spawn(ctx, i, nil) })
+		if first <- err; err != nil {
+			failed()
+		}
+	}()
+	status, err := api.Client{Dir: p.DataDir(peers[0]), Grace: time.Minute}.Status(starting)
+	if err != nil {
+		return cmp.Or(<-first, err)
+	}
+	through = []string{"--bootstrap=" + status.Addrs[0]}
+	return errors.Join(each(peers[1:], atOnce, func(i int) error { return p.spawn(ctx, i, through) }), <-first)
 }
 
 func (p Processes) bootstrap(ctx context.Context) (flags []string) {
-	const enough = 3
 	for _, i := range slices.DeleteFunc(p.Numbers(), p.stopped) {
 		if status, err := (api.Client{Dir: p.DataDir(i)}).Status(ctx); err == nil && len(status.Addrs) > 0 {
-			if flags = append(flags, "--bootstrap="+status.Addrs[0]); len(flags) == enough {
+			if flags = append(flags, "--bootstrap="+status.Addrs[0]); len(flags) == bootstrapPeers {
 				break
 			}
 		}
@@ -260,7 +269,7 @@ func (p Processes) end(ctx context.Context, i int, signal os.Signal) error {
 		if !locked {
 			break
 		}
-		if process == nil && pid > 0 {
+		if pid > 0 && (process == nil || process.Pid != pid) {
 			var err error
 			if process, err = os.FindProcess(pid); err == nil {
 				err = process.Signal(signal)

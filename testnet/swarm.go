@@ -20,8 +20,12 @@ import (
 	"github.com/ringkad/ringkad/node"
 )
 
-// joinsAtOnce keeps a small machine's handshakes from timing out.
-const joinsAtOnce = 16
+const (
+	// joinsAtOnce keeps a small machine's handshakes from timing out.
+	joinsAtOnce = 16
+	// bootstrapPeers leaves a newcomer a way in if one of them is killed meanwhile.
+	bootstrapPeers = 3
+)
 
 // Config describes a swarm in this process.
 type Config struct {
@@ -98,13 +102,22 @@ func (s *Swarm) Restart(ctx context.Context, peers ...int) error {
 	return each(peers, len(peers), func(i int) error { return s.start(ctx, i, through) })
 }
 
-func (s *Swarm) bootstrap() []peer.AddrInfo {
-	for _, i := range s.Live() {
-		if n := s.Node(i); n.Status().Serving {
-			return []peer.AddrInfo{n.AddrInfo()}
+func (s *Swarm) bootstrap() (through []peer.AddrInfo) {
+	for _, n := range s.servers() {
+		if len(through) < bootstrapPeers {
+			through = append(through, n.AddrInfo())
 		}
 	}
-	return nil
+	return through
+}
+
+func (s *Swarm) servers() (servers []*node.Node) {
+	for _, i := range s.Live() {
+		if n := s.Node(i); n != nil && n.Status().Serving {
+			servers = append(servers, n)
+		}
+	}
+	return servers
 }
 
 func (s *Swarm) start(ctx context.Context, i int, through []peer.AddrInfo) error {

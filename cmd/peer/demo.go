@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,8 +27,8 @@ const (
 func (c *cli) demo() *cobra.Command {
 	return &cobra.Command{
 		Use:     "demo",
-		Short:   "Watch a local swarm store a value, lose peers and read it back",
-		Long:    "Watch a swarm on loopback store a value, lose peers and read it back. It leaves nothing behind.",
+		Short:   "Watch a local swarm store a value, lose peers and repair itself",
+		Long:    "Watch a swarm on loopback store a value, lose its publisher and a coordinator,\nelect another and restore the copies. It leaves nothing behind.",
 		Example: "  peer demo",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -36,7 +38,7 @@ func (c *cli) demo() *cobra.Command {
 			if c.json {
 				d.story = c.log
 			}
-			d.say("Starting %d peers, on UDP ports of 127.0.0.1.", demoPeers)
+			d.say("Starting %d peers, on UDP ports of 127.0.0.1. They form rings, which elect coordinators.\n", demoPeers)
 			if d.swarm, err = testnet.Start(ctx, testnet.Config{Peers: demoPeers, Seed: uint64(time.Now().UnixNano())}); err != nil {
 				return err
 			}
@@ -70,6 +72,9 @@ func (d *demo) numbers(ids []peer.ID) (numbers []int) {
 }
 
 func (d *demo) run(ctx context.Context) error {
+	if err := d.showRings(ctx); err != nil {
+		return err
+	}
 	const publisher = demoPeers - 1
 	start := time.Now()
 	receipt, err := d.swarm.Node(publisher).Publish(ctx, demoKey, []byte(demoValue))
@@ -78,30 +83,66 @@ func (d *demo) run(ctx context.Context) error {
 	}
 	d.say("\nPeer %d puts %q = %q. After %s, %d of %d holders have confirmed.",
 		publisher, demoKey, demoValue, milliseconds(time.Since(start)), receipt.Copies, receipt.Holders)
-	holders, err := d.awaitCopies(ctx, publisher, receipt.Holders)
+	holders, err := d.awaitCopies(ctx, receipt.Holders)
 	if err != nil {
 		return err
 	}
 	d.say("The holders are the peers closest to the key: %v.", holders)
 
-	others := slices.DeleteFunc(slices.Clone(holders), func(i int) bool { return i == publisher })
-	d.result.Killed = []int{others[0], others[1], publisher}
-	d.say("\nThe two closest and the publisher crash: %v.", d.result.Killed)
+	coordinator := d.swarm.Number(d.swarm.Node(holders[0]).Ring().Coordinator)
+	d.say("\nCrash: the publisher (%d), the coordinator of the key's ring (%d), and two holders (%d and %d).", publisher, coordinator, holders[0], holders[1])
+	d.result.Killed, start = slices.Compact(slices.Sorted(slices.Values([]int{publisher, coordinator, holders[0], holders[1]}))), time.Now()
 	if err := d.swarm.Kill(d.result.Killed...); err != nil {
 		return err
 	}
-	return d.readBack(ctx, slices.DeleteFunc(d.swarm.Live(), func(i int) bool { return slices.Contains(holders, i) })[0])
+	d.say("Nobody reads the value, so only repair can bring its copies back. The lease runs out...\n")
+	if err := d.showRings(ctx); err != nil {
+		return err
+	}
+	restored, err := d.awaitCopies(ctx, receipt.Holders)
+	if err != nil {
+		return err
+	}
+	d.say("\n%.1f s after the crash there are %d copies again: %v.", time.Since(start).Seconds(), len(restored), restored)
+	return d.readBack(ctx, slices.DeleteFunc(d.swarm.Live(), func(i int) bool { return slices.Contains(restored, i) })[0])
+}
+
+// until polls, and returns the last complaint if ctx ends first.
+func until(ctx context.Context, check func() error) error {
+	for {
+		if err := check(); err == nil || !task.Sleep(ctx, 200*time.Millisecond) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+// showRings waits until every ring agrees on a coordinator.
+func (d *demo) showRings(ctx context.Context) error {
+	if err := until(ctx, func() error { return testnet.CheckRings(d.swarm.Rings()) }); err != nil {
+		return err
+	}
+	columns(d.story, func(w io.Writer) {
+		fmt.Fprintln(w, "ring\tmembers\tcoordinator\tterm\tits election")
+		rings := slices.SortedFunc(maps.Values(d.swarm.Rings()), func(a, b node.Ring) int {
+			return cmp.Or(cmp.Compare(a.Prefix, b.Prefix), b.Messages-a.Messages)
+		})
+		for _, r := range slices.CompactFunc(rings, func(a, b node.Ring) bool { return a.Prefix == b.Prefix }) {
+			fmt.Fprintf(w, "%s*\t%d\t%s\t%d\t%s\n", r.Prefix, len(r.Members), d.name(r.Coordinator), r.Term, describeElection(r.Phases, r.Messages))
+		}
+	})
+	return nil
 }
 
 // awaitCopies returns the holders, nearest first, once there are that many.
-func (d *demo) awaitCopies(ctx context.Context, asker, copies int) ([]int, error) {
-	for {
-		trace, err := d.swarm.Node(asker).Trace(ctx, demoKey)
-		if err != nil || len(trace.Holders) >= copies {
-			return d.numbers(trace.Holders), err
+func (d *demo) awaitCopies(ctx context.Context, copies int) (holders []int, err error) {
+	err = until(ctx, func() error {
+		trace, err := d.swarm.Node(d.swarm.Live()[0]).Trace(ctx, demoKey)
+		if holders = d.numbers(trace.Holders); err == nil && len(holders) < copies {
+			return fmt.Errorf("there are only %d copies", len(holders))
 		}
-		task.Sleep(ctx, 100*time.Millisecond)
-	}
+		return err
+	})
+	return holders, err
 }
 
 func (d *demo) readBack(ctx context.Context, reader int) error {

@@ -140,6 +140,7 @@ with 4. Name the one that you trust with --by.`,
 func (c *cli) getOne(ctx context.Context, p api.Params) error {
 	e, err := c.client().Get(ctx, p)
 	if failure, ok := errors.AsType[*api.Error](err); ok && len(failure.Entries) > 0 {
+		c.warnIfStale(failure.Entries[0])
 		// The list is no result: a script must not take it for the value.
 		if listEntries(c.log, failure.Entries); c.json {
 			return errors.Join(err, show(c, failure, nil))

@@ -23,7 +23,9 @@ const (
 	// startWait is how long a peer may take from locking its folder to serving.
 	// A large store is checked first.
 	startWait = time.Minute
-	startPoll = 10 * time.Millisecond
+	// statusWait tells a busy peer from one that is stopped or hung.
+	statusWait = 5 * time.Second
+	startPoll  = 10 * time.Millisecond
 )
 
 // ErrNoPeer means that no peer is running on a data folder.
@@ -55,7 +57,7 @@ func call[T any](ctx context.Context, c Client, method, path string, p Params, b
 		case waited >= startWait:
 			return result, fmt.Errorf("the peer on %s does not serve its API: %w", c.Dir, err)
 		case !task.Sleep(ctx, startPoll):
-			return result, ctx.Err()
+			return result, fmt.Errorf("the peer on %s is still starting: %w", c.Dir, ctx.Err())
 		}
 	}
 }
@@ -109,12 +111,19 @@ func (c Client) send(ctx context.Context, method, path string, p Params, body []
 
 // Status returns the peer's status at once.
 func (c Client) Status(ctx context.Context) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Grace+statusWait)
+	defer cancel()
 	return call[Status](ctx, c, http.MethodGet, "/v1/status", Params{}, nil)
 }
 
 // Ready is Status once the peer has joined and caught up.
 func (c Client) Ready(ctx context.Context) (Status, error) {
 	return call[Status](ctx, c, http.MethodGet, "/v1/ready", Params{}, nil)
+}
+
+// Ring returns the peer's ring, as it sees it.
+func (c Client) Ring(ctx context.Context) (Ring, error) {
+	return call[Ring](ctx, c, http.MethodGet, "/v1/ring", Params{}, nil)
 }
 
 // Put publishes a value.

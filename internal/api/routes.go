@@ -19,6 +19,7 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/status", reply(func(*request) (Status, error) { return s.Status(), nil }))
 	mux.Handle("GET /v1/ready", reply(s.ready))
+	mux.Handle("GET /v1/ring", reply(s.ring))
 	mux.Handle("PUT /v1/value", reply(s.put))
 	mux.HandleFunc("GET /v1/value", s.value)
 	mux.Handle("DELETE /v1/value", reply(s.delete))
@@ -53,6 +54,11 @@ func (s *Server) Status() Status {
 func (s *Server) ready(r *request) (Status, error) {
 	err := s.node.Ready(r.Context())
 	return s.Status(), err
+}
+
+func (s *Server) ring(*request) (Ring, error) {
+	r := s.node.Ring()
+	return Ring{r.Prefix, append([]peer.ID{}, r.Members...), r.Coordinator.String(), r.Term, r.Phases, r.Messages, r.Repair}, nil
 }
 
 func (s *Server) put(r *request) (Receipt, error) {

@@ -30,6 +30,17 @@ type Status struct {
 	PID     int        `json:"pid"`
 }
 
+// Ring is the reply of /v1/ring.
+type Ring struct {
+	Prefix      string      `json:"prefix"`
+	Members     []peer.ID   `json:"members"`
+	Coordinator string      `json:"coordinator"` // empty while there is none
+	Term        uint64      `json:"term"`
+	Phases      int         `json:"phases"`
+	Messages    int         `json:"messages"`
+	Repair      node.Repair `json:"repair"`
+}
+
 // Receipt is the reply to a write.
 type Receipt struct {
 	Copies    int       `json:"copies"`

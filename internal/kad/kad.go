@@ -143,14 +143,17 @@ func (d *DHT) Verdict(ctx context.Context, unreached error) error {
 	return fmt.Errorf("%w: it reaches no server (%w)", overlay.ErrCutOff, unreached)
 }
 
-// miss returns the error for a walk that ended without what it looked for.
-func (d *DHT) miss(w *walk) error {
+// shortfall returns ErrCutOff if a whole walk found too few servers.
+func (d *DHT) shortfall(w *walk) error {
 	found, serving := len(w.Answered()), d.Serving.Load()
 	if serving {
 		found++
 	}
-	return cmp.Or(d.Peers.Shortfall(found, serving), routing.ErrNotFound)
+	return d.Peers.Shortfall(found, serving)
 }
+
+// miss returns the error for a walk that ended without what it looked for.
+func (d *DHT) miss(w *walk) error { return cmp.Or(d.shortfall(w), routing.ErrNotFound) }
 
 // Closest returns the K live peers closest to key, other than this one,
 // nearest first.

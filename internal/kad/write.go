@@ -82,7 +82,7 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 	if stored == 0 {
 		return 0, fmt.Errorf("%w: %w", ErrNotStored, refusal)
 	}
-	return stored, nil
+	return stored, d.shortfall(w)
 }
 
 // send tells a refusal, which is a reset stream, from a peer that is gone.

@@ -39,7 +39,7 @@ func (m *Member) keepJoined(ctx context.Context) {
 			m.config.Log.Warn("cannot reach the swarm, and will keep trying", "error", err)
 		}
 		u.joined = time.Time{}
-		m.Entries.FallBehind()
+		m.Entries.Repair.FallBehind()
 		m.readiness.set(joinState{settled: true, lonely: true, err: err})
 		m.rejoin.Wait(ctx, retry)
 		retry = min(2*retry, lastRetry)
@@ -60,8 +60,10 @@ func (u *upkeep) rest(ctx context.Context) {
 			if u.CutOff() {
 				return
 			}
-			u.DHT.Peers.Probe(ctx)
-			u.Entries.Servers.Probe(ctx)
+			// One that is back may be the way to the other side of a partition.
+			if regained := u.DHT.Peers.Probe(ctx); u.Entries.Servers.Probe(ctx) || regained {
+				return
+			}
 		}
 	}
 }
@@ -72,7 +74,7 @@ func (u *upkeep) join(ctx context.Context) error {
 	started, first := time.Now(), u.joined.IsZero() || u.CutOff()
 	since := started.Add(-kbucket.RefreshInterval)
 	if first {
-		u.Entries.FallBehind()
+		u.Entries.Repair.FallBehind()
 		since = started.Add(-1)
 	}
 	if first || peers.Len() == 0 {
@@ -95,8 +97,10 @@ func (u *upkeep) join(ctx context.Context) error {
 	if first {
 		u.readiness.set(joinState{settled: true})
 	}
-	if u.serving.Load() {
-		if err := u.Entries.CatchUp(ctx); err != nil {
+	if repair := u.Entries.Repair; !u.serving.Load() {
+		repair.Stop(false)
+	} else if !repair.CaughtUp() {
+		if err := repair.CatchUp(ctx); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	record "github.com/libp2p/go-libp2p-record"
@@ -38,8 +39,9 @@ type Config struct {
 	Validators record.NamespacedValidator
 	Bootstrap  []peer.AddrInfo
 	// Serve always serves, and Auto decides by itself. Neither is a client.
-	Serve, Auto bool
-	Log         *slog.Logger
+	Serve, Auto   bool
+	Uncoordinated bool
+	Log           *slog.Logger
 }
 
 // Member is safe for concurrent use.
@@ -54,6 +56,7 @@ type Member struct {
 	rejoin    task.Signal // wakes the upkeep
 	changed   task.Signal // the tables should be saved
 	readiness *readiness
+	saving    sync.Mutex // keeps an older state from overwriting a newer
 }
 
 // Start returns at once, and joins in the background.
@@ -77,8 +80,8 @@ func Start(config Config) (*Member, error) {
 	})
 	m.Entries = replica.New(replica.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
-		Serving: &m.serving, Log: config.Log, Overlay: servers,
-		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.Rejoin, Left: m.DHT.Peers.Left,
+		Serving: &m.serving, Log: config.Log, Overlay: servers, Uncoordinated: config.Uncoordinated,
+		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Left: m.DHT.Peers.Left,
 	})
 	always := config.Serve || config.Auto && config.State.Local
 	m.setServing(always)
@@ -103,6 +106,7 @@ func (m *Member) overlayConfig(name string, saved savedOverlay) overlay.Config {
 				h.ConnManager().UntagPeer(id, tag)
 			}
 			m.changed.Raise()
+			m.Entries.Repair.TableChanged()
 			if member && m.readiness.isLonely() {
 				m.Rejoin()
 			}
@@ -143,23 +147,25 @@ func (m *Member) setServing(serve bool) {
 // Rejoin has the tables refreshed and the node catch up again, soon.
 func (m *Member) Rejoin() { m.rejoin.Raise() }
 
+// rejoined has a node that was cut off catch up before it counts again.
+func (m *Member) rejoined() {
+	m.Entries.Repair.FallBehind()
+	m.Rejoin()
+}
+
 // CutOff reports whether the last look found the node cut off.
 func (m *Member) CutOff() bool {
 	return m.Entries.Servers.CutOff() || m.DHT.Peers.CutOff() && m.DHT.Peers.Len() == 0
 }
 
 // Close leaves the swarm in good order.
-func (m *Member) Close() error {
+func (m *Member) Close() {
 	m.tasks.Close()
 	m.Entries.Drain()
-	// Saved before leaving: whoever is still here now is expected back.
-	err := m.save()
+	m.Entries.Repair.Stop(true)
+	m.saveLogged()
 	m.setServing(false)
 	m.stop()
-	if errors.Is(err, storage.ErrDiskFull) {
-		return nil // the contacts saved earlier will do
-	}
-	return err
 }
 
 func (m *Member) stop() {

@@ -5,9 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/moby/sys/atomicwriter"
 
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/task"
@@ -17,7 +21,9 @@ import (
 )
 
 const (
-	stateNotebook, stateNote = "node", "state"
+	// stateFile is outside the store, so that a store which is lost takes no
+	// contacts with it.
+	stateFile = "state.json"
 
 	// In a small swarm every contact counts after a crash, so a change is saved
 	// at once. In a large one the table never stops changing.
@@ -29,6 +35,8 @@ var ErrOtherSwarm = errors.New("the data folder belongs to another swarm")
 
 // State is what a member keeps across restarts.
 type State struct {
+	file string // empty keeps nothing
+
 	Swarm protocol.Swarm `json:"swarm"`
 	// Local says that the node founded its swarm, or joined it on loopback or a
 	// LAN, where AutoNAT has nothing to say.
@@ -45,15 +53,21 @@ type savedOverlay struct {
 	Silent map[string]time.Duration `json:"silent_ns"`
 }
 
-// LoadState returns the state in store, or a fresh one.
-func LoadState(store *storage.Store, swarm protocol.Swarm) (*State, error) {
+// LoadState returns the state in a locked data folder, or a fresh one.
+func LoadState(dataDir string, swarm protocol.Swarm) (*State, error) {
 	state := &State{Swarm: swarm, Ports: map[string]string{}}
-	note, err := store.Notebook(stateNotebook).Get(stateNote)
-	if note == nil {
-		return state, err
+	if dataDir == "" {
+		return state, nil
 	}
-	if err := json.Unmarshal(note, state); err != nil {
-		return nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
+	state.file = filepath.Join(dataDir, stateFile)
+	text, err := os.ReadFile(state.file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return state, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(text, state); err != nil || state.Ports == nil {
+		return nil, fmt.Errorf("%w: %s is unreadable; remove it, and join again through a bootstrap peer", storage.ErrDamaged, state.file)
 	}
 	if state.Swarm != swarm {
 		return nil, fmt.Errorf("%w: name its swarm, %q, or use another folder for %q", ErrOtherSwarm, state.Swarm, swarm)
@@ -82,14 +96,9 @@ func (s savedOverlay) decode() overlay.Saved {
 }
 
 func encodeOverlay(saved overlay.Saved) savedOverlay {
-	// Two of these, in base64, must fit a note.
-	const maxContactBytes = 40 << 10
-	s, size := savedOverlay{Silent: map[string]time.Duration{}}, 0
+	s := savedOverlay{Silent: map[string]time.Duration{}}
 	for _, c := range saved.Contacts {
-		encoded := protocol.MarshalContact(c)
-		if size += len(encoded); size <= maxContactBytes {
-			s.Contacts = append(s.Contacts, encoded)
-		}
+		s.Contacts = append(s.Contacts, protocol.MarshalContact(c))
 	}
 	for id, silence := range saved.Expected {
 		s.Silent[id.String()] = silence
@@ -99,12 +108,17 @@ func encodeOverlay(saved overlay.Saved) savedOverlay {
 
 func (m *Member) save() error {
 	state := *m.config.State
+	if state.file == "" {
+		return nil
+	}
+	m.saving.Lock()
+	defer m.saving.Unlock()
 	state.Peers, state.Servers = encodeOverlay(m.DHT.Peers.Save()), encodeOverlay(m.Entries.Servers.Save())
-	note, err := json.Marshal(state)
+	text, err := json.Marshal(state)
 	if err != nil {
 		return err
 	}
-	return m.config.Store.Notebook(stateNotebook).Put(stateNote, note)
+	return atomicwriter.WriteFile(state.file, text, 0o600)
 }
 
 func (m *Member) saveLogged() {

@@ -139,6 +139,20 @@ func (o *Overlay) Members() []*kbucket.Contact {
 	return o.Closest(&o.position, o.Len(), "")
 }
 
+// Alive returns every contact that answered its last request.
+func (o *Overlay) Alive() []*kbucket.Contact {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.table.Alive()
+}
+
+// SwarmSize estimates the number of servers.
+func (o *Overlay) SwarmSize() float64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.table.SwarmSize()
+}
+
 // Len returns the number of members.
 func (o *Overlay) Len() int {
 	o.mu.Lock()
@@ -184,6 +198,24 @@ func distinct(lists ...[]*kbucket.Contact) []*kbucket.Contact {
 // records in the table how it went.
 func (o *Overlay) Call(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
 	return o.call(ctx, c, func() {}, request)
+}
+
+// Check is Call for a request that is quick to answer. It gives up on c, and
+// records it as failed, as soon as a thorough lookup would.
+func (o *Overlay) Check(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
+	outcome := make(chan error, 1)
+	o.tasks.Go(func(ctx context.Context) { outcome <- o.Call(ctx, c, request) })
+	timer := time.NewTimer(o.Patience(c, lookup.Thorough).Timeout)
+	defer timer.Stop()
+	select {
+	case err := <-outcome:
+		return err
+	case <-timer.C:
+		o.failed(c, true)
+		return errors.New("no reply in time")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // ErrRefused marks an error of a peer that is alive and said no.

@@ -4,15 +4,14 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/placement"
 )
 
 const (
-	// Replicas is r, the number of servers that hold an entry.
-	Replicas = 8
-
 	// knownFor is how long a silent server is still expected.
 	knownFor = time.Hour
-	// maxKnown is far above Replicas, which is all that a verdict counts to.
+	// maxKnown is far above R, which is all that a verdict counts to.
 	maxKnown = 32
 )
 
@@ -79,7 +78,7 @@ func (r *roster) expected(serving bool, now time.Time) int {
 			known++
 		}
 	}
-	return min(Replicas, known)
+	return min(placement.R, known)
 }
 
 func (r *roster) setCutOff(cutOff bool, now time.Time) {

@@ -110,18 +110,35 @@ func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int,
 	return len(w.Answered()), w.Err(ctx)
 }
 
-// Probe checks the contacts that are due for it.
-func (o *Overlay) Probe(ctx context.Context) {
+// Probe checks the contacts that are due for it, and reports whether one that
+// was lost is back.
+func (o *Overlay) Probe(ctx context.Context) (regained bool) {
 	o.mu.Lock()
 	due := o.table.DueForProbe(time.Now())
 	o.mu.Unlock()
+	suspect := func(c *kbucket.Contact) bool { return o.Standing(c).Suspect }
+	var lost []*kbucket.Contact
+	for _, c := range due {
+		if suspect(c) {
+			lost = append(lost, c)
+		}
+	}
 	task.Each(due, probesAtOnce, func(c *kbucket.Contact) {
-		// Call records the outcome, which is all that a probe is for.
-		_ = o.Call(ctx, c, func(ctx context.Context) error {
-			_, err := o.config.Find(ctx, c, string(c.ID()))
-			return err
-		})
+		_ = o.Call(ctx, c, o.ping(c)) // Call records the outcome, which is all that a probe is for
 	})
+	return len(slices.DeleteFunc(lost, suspect)) > 0
+}
+
+// Ping lets the table know at once whether each of some peers is alive.
+func (o *Overlay) Ping(ctx context.Context, peers []*kbucket.Contact) {
+	task.Each(peers, kbucket.K, func(c *kbucket.Contact) { _ = o.Check(ctx, c, o.ping(c)) })
+}
+
+func (o *Overlay) ping(c *kbucket.Contact) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := o.config.Find(ctx, c, string(c.ID()))
+		return err
+	}
 }
 
 func (o *Overlay) looked(target *kbucket.Position) {

@@ -8,13 +8,9 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
-const (
-	// inlineValue is the largest value that rides in a reply to a Read. A
-	// reader hears from R holders, and fetches a larger one from just one.
-	inlineValue = 4 << 10
-	// stampBytes is what a stamp takes on the wire beside its address.
-	stampBytes = 64
-)
+// inlineValue is the largest value that rides in a reply to a Read. A reader
+// hears from R holders, and fetches a larger one from just one.
+const inlineValue = 4 << 10
 
 // Handle answers one request from another peer.
 func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message, error) {
@@ -29,7 +25,7 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 }
 
 func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Reply {
-	reply := &protocol.Reply{Behind: !r.caughtUp.Load()}
+	reply := &protocol.Reply{Behind: !r.Repair.CaughtUp()}
 	var err error
 	switch call := request.Call.(type) {
 	case protocol.Find:
@@ -39,23 +35,19 @@ func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Rep
 			reply.Closer = r.closest(call.Key, asker)
 		}
 		err = r.readPage(call, asker == r.Overlay.Self, reply)
+		reply.Behind = reply.Behind || len(reply.Entries) == 0 && r.Repair.MayLack(call.Prefix().Position())
 	case protocol.Write:
 		err = r.accept(asker, call.Entry)
-	case protocol.Compare:
-		reply.Fingerprints, err = r.Store.Fingerprints(call.Ranges...)
-		if call.Mutual && request.Server != nil {
-			select {
-			case r.callbacks <- request.Server:
-			default: // the next periodic catch-up covers it
-			}
-		}
-	case protocol.List:
-		err = r.listPage(call, reply)
 	case protocol.Fetch:
 		err = r.fetchPage(call, reply)
 	case protocol.Leave:
 		r.Servers.Left(asker)
 		r.Left(asker)
+	case protocol.Survey:
+		reply.Closer = r.closest(string(asker), asker)
+		err = r.Repair.Answer(asker, request.Server, call, reply)
+	default:
+		err = r.Repair.Answer(asker, request.Server, call, reply)
 	}
 	if err != nil {
 		reply.Refusal = err.Error()
@@ -89,18 +81,6 @@ func (r *Replicas) readPage(call protocol.Read, local bool, reply *protocol.Repl
 			e = e.WithoutValue()
 		}
 		reply.Entries, size = append(reply.Entries, e), size+e.Size()
-		return true
-	})
-}
-
-func (r *Replicas) listPage(call protocol.List, reply *protocol.Reply) error {
-	size := 0
-	return r.Store.Stamps(call.Range, call.After, func(s protocol.Stamp) bool {
-		if size >= protocol.PageBytes {
-			reply.Next = reply.Stamps[len(reply.Stamps)-1].Address
-			return false
-		}
-		reply.Stamps, size = append(reply.Stamps, s), size+len(s.Address)+stampBytes
 		return true
 	})
 }

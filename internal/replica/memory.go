@@ -37,10 +37,6 @@ func markOf(e *protocol.Entry) mark {
 	return mark{e.Publisher, e.Version(), e.KeepUntil.UnixNano(), e.Kind, e.Renewed}
 }
 
-func (m mark) live(now time.Time) bool {
-	return m.kind != protocol.Tombstone && now.UnixNano() < m.version.Expires
-}
-
 func (m mark) header() protocol.Header {
 	return protocol.Header{
 		Kind: m.kind, Sequence: m.version.Sequence, Renewed: m.renewed,

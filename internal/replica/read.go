@@ -64,7 +64,7 @@ func above(floor []mark, newest map[peer.ID]*protocol.Entry, now time.Time) ([]*
 	for _, m := range floor {
 		found := newest[m.publisher].Version()
 		if found.Compare(m.version) < 0 {
-			if m.live(now) {
+			if m.header().Live(now) {
 				return nil, ErrRegressed
 			}
 			superseded[m.publisher] = true

@@ -152,7 +152,7 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, enough func(*
 			return nil, ctx.Err()
 		}
 		if time.Now().After(deadline) {
-			return nil, errors.New("the key's holders are still catching up with their neighbours; try again shortly")
+			return nil, errors.New("the key's holders are still catching up with their neighbours, or are full; try again shortly")
 		}
 	}
 }

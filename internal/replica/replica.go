@@ -1,6 +1,5 @@
 // Package replica keeps signed entries on the r servers closest to their key:
-// quorum reads and writes, the holder's side of them, catch-up between
-// neighbours, and renewal.
+// quorum reads and writes, the holder's side of them, and renewal.
 package replica
 
 import (
@@ -16,6 +15,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/internal/repair"
 	"github.com/ringkad/ringkad/internal/schedule"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/internal/transport"
@@ -25,7 +26,7 @@ import (
 )
 
 // R is how many servers hold an entry.
-const R = overlay.Replicas
+const R = placement.R
 
 const (
 	// maxOperations bounds reads and writes, counting the repairs and late
@@ -47,6 +48,8 @@ type Config struct {
 	Store   *storage.Store
 	Serving *atomic.Bool
 	Log     *slog.Logger
+	// Uncoordinated keeps the node out of rings.
+	Uncoordinated bool
 	// Overlay lacks only Connect and Find.
 	Overlay overlay.Config
 	// Isolation is asked when no other ringkad server answers. It returns an
@@ -65,15 +68,14 @@ type Config struct {
 type Replicas struct {
 	Config
 	Servers *overlay.Overlay
+	Repair  *repair.Repairer
 
 	self       atomic.Pointer[kbucket.Contact]
-	caughtUp   atomic.Bool
 	tasks      *task.Group // what goes on after a read or write has returned
 	operations *semaphore.Weighted
 	writing    *task.Limiter[protocol.Address] // orders our writes and renewals of an address
 	memory     *memory
 	renewals   *schedule.Schedule
-	callbacks  chan *kbucket.Contact // neighbours that asked us to compare with them
 }
 
 // New returns Replicas that have not joined yet.
@@ -83,12 +85,14 @@ func New(config Config) *Replicas {
 		operations: semaphore.NewWeighted(maxOperations),
 		writing:    task.NewLimiter[protocol.Address](1, 1<<16),
 		renewals:   schedule.New(config.Store.Notebook("renewals"), config.Log),
-		callbacks:  make(chan *kbucket.Contact, 2*kbucket.K),
 	}
 	r.AddressesChanged()
 	config.Overlay.Connect, config.Overlay.Find = config.Network.Connect, r.find
 	r.Servers = overlay.New(config.Overlay)
-	r.tasks.Go(r.answerCallbacks)
+	r.Repair = repair.New(repair.Config{
+		Swarm: config.Swarm, Store: config.Store, Servers: r.Servers, Self: r.self.Load,
+		Ask: r.ask, Call: r.call, Uncoordinated: config.Uncoordinated, Log: config.Log,
+	})
 	return r
 }
 
@@ -118,10 +122,10 @@ func (r *Replicas) Drain() {
 // Leave tells the neighbours that this node no longer serves, so that they do
 // not take its silence for a broken network.
 func (r *Replicas) Leave() {
-	r.caughtUp.Store(false)
+	r.Repair.FallBehind()
 	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
 	defer cancel()
-	task.Each(r.Servers.Closest(r.Servers.Position(), kbucket.K, ""), kbucket.K, func(c *kbucket.Contact) {
+	task.Each(r.Servers.Closest(r.Servers.Position(), 2*kbucket.K, ""), 2*kbucket.K, func(c *kbucket.Contact) {
 		_, _ = r.ask(ctx, c, protocol.Leave{}) // those who miss it find out by themselves
 	})
 }
@@ -135,7 +139,7 @@ func (r *Replicas) Close() {
 // ask sends one request. This node answers its own without the network.
 func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Call) (*protocol.Reply, error) {
 	if r.isSelf(c) {
-		return r.answer(c.ID(), protocol.Request{Call: call}), nil
+		return r.answer(c.ID(), protocol.Request{Server: r.server(), Call: call}), nil
 	}
 	body, scope, err := r.Network.Exchange(ctx, c, r.Swarm.Ring(), protocol.Request{Server: r.server(), Call: call}, protocol.MaxReply)
 	if err != nil {

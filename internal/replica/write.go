@@ -63,6 +63,10 @@ func (r *Replicas) Write(ctx context.Context, change Change) (receipt Receipt, e
 			}
 			wr := r.startWriting(e, rd)
 			receipt, err = wr.await(ctx, change.Signer)
+			// The tombstone still goes out, as the last one may have reached only a few.
+			if err == nil && change.Kind == protocol.Tombstone && !previous.Live(header.Expires) {
+				err = routing.ErrNotFound
+			}
 			return wr.finish, err
 		})
 	})

@@ -229,6 +229,12 @@ type Request struct {
 	//	*Request_List
 	//	*Request_Fetch
 	//	*Request_Leave
+	//	*Request_Have
+	//	*Request_Pull
+	//	*Request_Report
+	//	*Request_Survey
+	//	*Request_Elect
+	//	*Request_Beat
 	Call          isRequest_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -341,6 +347,60 @@ func (x *Request) GetLeave() *Leave {
 	return nil
 }
 
+func (x *Request) GetHave() *Have {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Have); ok {
+			return x.Have
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetPull() *Pull {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Pull); ok {
+			return x.Pull
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetReport() *Report {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetSurvey() *Survey {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Survey); ok {
+			return x.Survey
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetElect() *Elect {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Elect); ok {
+			return x.Elect
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetBeat() *Beat {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Beat); ok {
+			return x.Beat
+		}
+	}
+	return nil
+}
+
 type isRequest_Call interface {
 	isRequest_Call()
 }
@@ -373,6 +433,30 @@ type Request_Leave struct {
 	Leave *Leave `protobuf:"bytes,8,opt,name=leave,proto3,oneof"`
 }
 
+type Request_Have struct {
+	Have *Have `protobuf:"bytes,9,opt,name=have,proto3,oneof"`
+}
+
+type Request_Pull struct {
+	Pull *Pull `protobuf:"bytes,10,opt,name=pull,proto3,oneof"`
+}
+
+type Request_Report struct {
+	Report *Report `protobuf:"bytes,11,opt,name=report,proto3,oneof"`
+}
+
+type Request_Survey struct {
+	Survey *Survey `protobuf:"bytes,12,opt,name=survey,proto3,oneof"`
+}
+
+type Request_Elect struct {
+	Elect *Elect `protobuf:"bytes,13,opt,name=elect,proto3,oneof"`
+}
+
+type Request_Beat struct {
+	Beat *Beat `protobuf:"bytes,14,opt,name=beat,proto3,oneof"`
+}
+
 func (*Request_Find) isRequest_Call() {}
 
 func (*Request_Read) isRequest_Call() {}
@@ -386,6 +470,18 @@ func (*Request_List) isRequest_Call() {}
 func (*Request_Fetch) isRequest_Call() {}
 
 func (*Request_Leave) isRequest_Call() {}
+
+func (*Request_Have) isRequest_Call() {}
+
+func (*Request_Pull) isRequest_Call() {}
+
+func (*Request_Report) isRequest_Call() {}
+
+func (*Request_Survey) isRequest_Call() {}
+
+func (*Request_Elect) isRequest_Call() {}
+
+func (*Request_Beat) isRequest_Call() {}
 
 // Find asks for the servers closest to a key.
 type Find struct {
@@ -557,10 +653,8 @@ func (x *Write) GetEntry() *Entry {
 
 // Compare asks for the fingerprint of each range.
 type Compare struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Ranges []*Range               `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
-	// The sender is catching up, and may itself hold what the receiver lacks.
-	Mutual        bool `protobuf:"varint,2,opt,name=mutual,proto3" json:"mutual,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ranges        []*Range               `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -600,13 +694,6 @@ func (x *Compare) GetRanges() []*Range {
 		return x.Ranges
 	}
 	return nil
-}
-
-func (x *Compare) GetMutual() bool {
-	if x != nil {
-		return x.Mutual
-	}
-	return false
 }
 
 // List asks for a page of the versions in a range.
@@ -744,6 +831,599 @@ func (*Leave) Descriptor() ([]byte, []int) {
 	return file_ring_proto_rawDescGZIP(), []int{9}
 }
 
+// Have asks for the stamp of each address; sequence 0 means none.
+type Have struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Addresses     [][]byte               `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Have) Reset() {
+	*x = Have{}
+	mi := &file_ring_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Have) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Have) ProtoMessage() {}
+
+func (x *Have) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Have.ProtoReflect.Descriptor instead.
+func (*Have) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Have) GetAddresses() [][]byte {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+// Pull asks the receiver to fetch what it lacks of some ranges.
+type Pull struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sources       []*Pull_Source         `protobuf:"bytes,1,rep,name=sources,proto3" json:"sources,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pull) Reset() {
+	*x = Pull{}
+	mi := &file_ring_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pull) ProtoMessage() {}
+
+func (x *Pull) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pull.ProtoReflect.Descriptor instead.
+func (*Pull) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Pull) GetSources() []*Pull_Source {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+// Report asks for one fingerprint for each member of the roster, over the keys
+// that it and the receiver should both hold.
+type Report struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RosterHash    uint64                 `protobuf:"fixed64,1,opt,name=roster_hash,json=rosterHash,proto3" json:"roster_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Report) Reset() {
+	*x = Report{}
+	mi := &file_ring_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Report) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Report) ProtoMessage() {}
+
+func (x *Report) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Report.ProtoReflect.Descriptor instead.
+func (*Report) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Report) GetRosterHash() uint64 {
+	if x != nil {
+		return x.RosterHash
+	}
+	return 0
+}
+
+// Survey asks for the receiver's standing, and the servers closest to the sender.
+type Survey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_ring_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{13}
+}
+
+// Elect proposes a view. It may also carry a token of that view's election, or
+// its result on the way round the ring.
+type Elect struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Prefix        *Range                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Members       []*Peer                `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Token         *Token                 `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
+	Result        *Result                `protobuf:"bytes,6,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Elect) Reset() {
+	*x = Elect{}
+	mi := &file_ring_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Elect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Elect) ProtoMessage() {}
+
+func (x *Elect) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Elect.ProtoReflect.Descriptor instead.
+func (*Elect) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Elect) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Elect) GetPrefix() *Range {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *Elect) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Elect) GetMembers() []*Peer {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Elect) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Elect) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type Token struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Phase         uint32                 `protobuf:"varint,1,opt,name=phase,proto3" json:"phase,omitempty"`
+	Id            uint64                 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	Hop           uint32                 `protobuf:"varint,3,opt,name=hop,proto3" json:"hop,omitempty"`
+	Unique        bool                   `protobuf:"varint,4,opt,name=unique,proto3" json:"unique,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_ring_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Token) GetPhase() uint32 {
+	if x != nil {
+		return x.Phase
+	}
+	return 0
+}
+
+func (x *Token) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Token) GetHop() uint32 {
+	if x != nil {
+		return x.Hop
+	}
+	return 0
+}
+
+func (x *Token) GetUnique() bool {
+	if x != nil {
+		return x.Unique
+	}
+	return false
+}
+
+type Result struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Coordinator   []byte                 `protobuf:"bytes,1,opt,name=coordinator,proto3" json:"coordinator,omitempty"`
+	Phases        uint32                 `protobuf:"varint,2,opt,name=phases,proto3" json:"phases,omitempty"`
+	Messages      uint32                 `protobuf:"varint,3,opt,name=messages,proto3" json:"messages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Result) Reset() {
+	*x = Result{}
+	mi := &file_ring_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Result) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Result) ProtoMessage() {}
+
+func (x *Result) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Result.ProtoReflect.Descriptor instead.
+func (*Result) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Result) GetCoordinator() []byte {
+	if x != nil {
+		return x.Coordinator
+	}
+	return nil
+}
+
+func (x *Result) GetPhases() uint32 {
+	if x != nil {
+		return x.Phases
+	}
+	return 0
+}
+
+func (x *Result) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+type ViewID struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Prefix        *Range                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Term          uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	Hash          uint64                 `protobuf:"fixed64,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ViewID) Reset() {
+	*x = ViewID{}
+	mi := &file_ring_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ViewID) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ViewID) ProtoMessage() {}
+
+func (x *ViewID) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ViewID.ProtoReflect.Descriptor instead.
+func (*ViewID) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ViewID) GetPrefix() *Range {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *ViewID) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *ViewID) GetHash() uint64 {
+	if x != nil {
+		return x.Hash
+	}
+	return 0
+}
+
+// Beat renews the sender's lease as coordinator, or gives it up.
+type Beat struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	View          *ViewID                `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
+	Result        *Result                `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"` // without the coordinator, who is the sender
+	RosterHash    uint64                 `protobuf:"fixed64,3,opt,name=roster_hash,json=rosterHash,proto3" json:"roster_hash,omitempty"`
+	Roster        []*Peer                `protobuf:"bytes,4,rep,name=roster,proto3" json:"roster,omitempty"` // only for a member that lacks it
+	Resign        bool                   `protobuf:"varint,5,opt,name=resign,proto3" json:"resign,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Beat) Reset() {
+	*x = Beat{}
+	mi := &file_ring_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Beat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Beat) ProtoMessage() {}
+
+func (x *Beat) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Beat.ProtoReflect.Descriptor instead.
+func (*Beat) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Beat) GetView() *ViewID {
+	if x != nil {
+		return x.View
+	}
+	return nil
+}
+
+func (x *Beat) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *Beat) GetRosterHash() uint64 {
+	if x != nil {
+		return x.RosterHash
+	}
+	return 0
+}
+
+func (x *Beat) GetRoster() []*Peer {
+	if x != nil {
+		return x.Roster
+	}
+	return nil
+}
+
+func (x *Beat) GetResign() bool {
+	if x != nil {
+		return x.Resign
+	}
+	return false
+}
+
+// Standing is a server's place in a ring.
+type Standing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	View          *ViewID                `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
+	Result        *Result                `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	LeaseMs       uint32                 `protobuf:"varint,3,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"` // what is left of it; 0 if the view has ended
+	RosterHash    uint64                 `protobuf:"fixed64,4,opt,name=roster_hash,json=rosterHash,proto3" json:"roster_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_ring_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Standing) GetView() *ViewID {
+	if x != nil {
+		return x.View
+	}
+	return nil
+}
+
+func (x *Standing) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *Standing) GetLeaseMs() uint32 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
+}
+
+func (x *Standing) GetRosterHash() uint64 {
+	if x != nil {
+		return x.RosterHash
+	}
+	return 0
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Refusal       string                 `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"` // why the request was not carried out
@@ -754,13 +1434,15 @@ type Reply struct {
 	Fingerprints  []*Fingerprint         `protobuf:"bytes,6,rep,name=fingerprints,proto3" json:"fingerprints,omitempty"`
 	Stamps        []*Stamp               `protobuf:"bytes,7,rep,name=stamps,proto3" json:"stamps,omitempty"`
 	Covered       uint32                 `protobuf:"varint,8,opt,name=covered,proto3" json:"covered,omitempty"` // how many of Fetch's addresses this reply deals with
+	Standing      *Standing              `protobuf:"bytes,9,opt,name=standing,proto3" json:"standing,omitempty"`
+	Pulled        uint32                 `protobuf:"varint,10,opt,name=pulled,proto3" json:"pulled,omitempty"` // how many entries a Pull brought
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_ring_proto_msgTypes[10]
+	mi := &file_ring_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +1454,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[10]
+	mi := &file_ring_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +1467,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{10}
+	return file_ring_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Reply) GetRefusal() string {
@@ -844,6 +1526,20 @@ func (x *Reply) GetCovered() uint32 {
 	return 0
 }
 
+func (x *Reply) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *Reply) GetPulled() uint32 {
+	if x != nil {
+		return x.Pulled
+	}
+	return 0
+}
+
 // Range is every position that starts with the first length bits of bits.
 type Range struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -855,7 +1551,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_ring_proto_msgTypes[11]
+	mi := &file_ring_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1563,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[11]
+	mi := &file_ring_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1576,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{11}
+	return file_ring_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Range) GetBits() uint64 {
@@ -907,7 +1603,7 @@ type Fingerprint struct {
 
 func (x *Fingerprint) Reset() {
 	*x = Fingerprint{}
-	mi := &file_ring_proto_msgTypes[12]
+	mi := &file_ring_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1615,7 @@ func (x *Fingerprint) String() string {
 func (*Fingerprint) ProtoMessage() {}
 
 func (x *Fingerprint) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[12]
+	mi := &file_ring_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1628,7 @@ func (x *Fingerprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fingerprint.ProtoReflect.Descriptor instead.
 func (*Fingerprint) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{12}
+	return file_ring_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Fingerprint) GetCount() uint64 {
@@ -962,7 +1658,7 @@ type Stamp struct {
 
 func (x *Stamp) Reset() {
 	*x = Stamp{}
-	mi := &file_ring_proto_msgTypes[13]
+	mi := &file_ring_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1670,7 @@ func (x *Stamp) String() string {
 func (*Stamp) ProtoMessage() {}
 
 func (x *Stamp) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[13]
+	mi := &file_ring_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1683,7 @@ func (x *Stamp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamp.ProtoReflect.Descriptor instead.
 func (*Stamp) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{13}
+	return file_ring_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Stamp) GetAddress() []byte {
@@ -1014,6 +1710,58 @@ func (x *Stamp) GetExpires() int64 {
 func (x *Stamp) GetDigest() []byte {
 	if x != nil {
 		return x.Digest
+	}
+	return nil
+}
+
+type Pull_Source struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          *Peer                  `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	Ranges        []*Range               `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pull_Source) Reset() {
+	*x = Pull_Source{}
+	mi := &file_ring_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pull_Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pull_Source) ProtoMessage() {}
+
+func (x *Pull_Source) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pull_Source.ProtoReflect.Descriptor instead.
+func (*Pull_Source) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{11, 0}
+}
+
+func (x *Pull_Source) GetFrom() *Peer {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Pull_Source) GetRanges() []*Range {
+	if x != nil {
+		return x.Ranges
 	}
 	return nil
 }
@@ -1045,7 +1793,7 @@ const file_ring_proto_rawDesc = "" +
 	"\n" +
 	"value_size\x18\v \x01(\rR\tvalueSize\x12\x1d\n" +
 	"\n" +
-	"value_hash\x18\f \x01(\fR\tvalueHash\"\xbc\x02\n" +
+	"value_hash\x18\f \x01(\fR\tvalueHash\"\xa9\x04\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12#\n" +
 	"\x04find\x18\x02 \x01(\v2\r.ringkad.FindH\x00R\x04find\x12#\n" +
@@ -1054,7 +1802,14 @@ const file_ring_proto_rawDesc = "" +
 	"\acompare\x18\x05 \x01(\v2\x10.ringkad.CompareH\x00R\acompare\x12#\n" +
 	"\x04list\x18\x06 \x01(\v2\r.ringkad.ListH\x00R\x04list\x12&\n" +
 	"\x05fetch\x18\a \x01(\v2\x0e.ringkad.FetchH\x00R\x05fetch\x12&\n" +
-	"\x05leave\x18\b \x01(\v2\x0e.ringkad.LeaveH\x00R\x05leaveB\x06\n" +
+	"\x05leave\x18\b \x01(\v2\x0e.ringkad.LeaveH\x00R\x05leave\x12#\n" +
+	"\x04have\x18\t \x01(\v2\r.ringkad.HaveH\x00R\x04have\x12#\n" +
+	"\x04pull\x18\n" +
+	" \x01(\v2\r.ringkad.PullH\x00R\x04pull\x12)\n" +
+	"\x06report\x18\v \x01(\v2\x0f.ringkad.ReportH\x00R\x06report\x12)\n" +
+	"\x06survey\x18\f \x01(\v2\x0f.ringkad.SurveyH\x00R\x06survey\x12&\n" +
+	"\x05elect\x18\r \x01(\v2\x0e.ringkad.ElectH\x00R\x05elect\x12#\n" +
+	"\x04beat\x18\x0e \x01(\v2\r.ringkad.BeatH\x00R\x04beatB\x06\n" +
 	"\x04call\"\x18\n" +
 	"\x04Find\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"\x81\x01\n" +
@@ -1065,16 +1820,59 @@ const file_ring_proto_rawDesc = "" +
 	"\x05after\x18\x04 \x01(\fR\x05after\x12\x1b\n" +
 	"\tno_values\x18\x05 \x01(\bR\bnoValues\"-\n" +
 	"\x05Write\x12$\n" +
-	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\"I\n" +
+	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\"1\n" +
 	"\aCompare\x12&\n" +
-	"\x06ranges\x18\x01 \x03(\v2\x0e.ringkad.RangeR\x06ranges\x12\x16\n" +
-	"\x06mutual\x18\x02 \x01(\bR\x06mutual\"B\n" +
+	"\x06ranges\x18\x01 \x03(\v2\x0e.ringkad.RangeR\x06ranges\"B\n" +
 	"\x04List\x12$\n" +
 	"\x05range\x18\x01 \x01(\v2\x0e.ringkad.RangeR\x05range\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\fR\x05after\"%\n" +
 	"\x05Fetch\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\"\a\n" +
-	"\x05Leave\"\x9a\x02\n" +
+	"\x05Leave\"$\n" +
+	"\x04Have\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\"\x8b\x01\n" +
+	"\x04Pull\x12.\n" +
+	"\asources\x18\x01 \x03(\v2\x14.ringkad.Pull.SourceR\asources\x1aS\n" +
+	"\x06Source\x12!\n" +
+	"\x04from\x18\x01 \x01(\v2\r.ringkad.PeerR\x04from\x12&\n" +
+	"\x06ranges\x18\x02 \x03(\v2\x0e.ringkad.RangeR\x06ranges\")\n" +
+	"\x06Report\x12\x1f\n" +
+	"\vroster_hash\x18\x01 \x01(\x06R\n" +
+	"rosterHash\"\b\n" +
+	"\x06Survey\"\xd3\x01\n" +
+	"\x05Elect\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12&\n" +
+	"\x06prefix\x18\x02 \x01(\v2\x0e.ringkad.RangeR\x06prefix\x12\x12\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12'\n" +
+	"\amembers\x18\x04 \x03(\v2\r.ringkad.PeerR\amembers\x12$\n" +
+	"\x05token\x18\x05 \x01(\v2\x0e.ringkad.TokenR\x05token\x12'\n" +
+	"\x06result\x18\x06 \x01(\v2\x0f.ringkad.ResultR\x06result\"W\n" +
+	"\x05Token\x12\x14\n" +
+	"\x05phase\x18\x01 \x01(\rR\x05phase\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x10\n" +
+	"\x03hop\x18\x03 \x01(\rR\x03hop\x12\x16\n" +
+	"\x06unique\x18\x04 \x01(\bR\x06unique\"^\n" +
+	"\x06Result\x12 \n" +
+	"\vcoordinator\x18\x01 \x01(\fR\vcoordinator\x12\x16\n" +
+	"\x06phases\x18\x02 \x01(\rR\x06phases\x12\x1a\n" +
+	"\bmessages\x18\x03 \x01(\rR\bmessages\"X\n" +
+	"\x06ViewID\x12&\n" +
+	"\x06prefix\x18\x01 \x01(\v2\x0e.ringkad.RangeR\x06prefix\x12\x12\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\x06R\x04hash\"\xb4\x01\n" +
+	"\x04Beat\x12#\n" +
+	"\x04view\x18\x01 \x01(\v2\x0f.ringkad.ViewIDR\x04view\x12'\n" +
+	"\x06result\x18\x02 \x01(\v2\x0f.ringkad.ResultR\x06result\x12\x1f\n" +
+	"\vroster_hash\x18\x03 \x01(\x06R\n" +
+	"rosterHash\x12%\n" +
+	"\x06roster\x18\x04 \x03(\v2\r.ringkad.PeerR\x06roster\x12\x16\n" +
+	"\x06resign\x18\x05 \x01(\bR\x06resign\"\x94\x01\n" +
+	"\bStanding\x12#\n" +
+	"\x04view\x18\x01 \x01(\v2\x0f.ringkad.ViewIDR\x04view\x12'\n" +
+	"\x06result\x18\x02 \x01(\v2\x0f.ringkad.ResultR\x06result\x12\x19\n" +
+	"\blease_ms\x18\x03 \x01(\rR\aleaseMs\x12\x1f\n" +
+	"\vroster_hash\x18\x04 \x01(\x06R\n" +
+	"rosterHash\"\xe1\x02\n" +
 	"\x05Reply\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12%\n" +
 	"\x06closer\x18\x02 \x03(\v2\r.ringkad.PeerR\x06closer\x12(\n" +
@@ -1083,7 +1881,10 @@ const file_ring_proto_rawDesc = "" +
 	"\x06behind\x18\x05 \x01(\bR\x06behind\x128\n" +
 	"\ffingerprints\x18\x06 \x03(\v2\x14.ringkad.FingerprintR\ffingerprints\x12&\n" +
 	"\x06stamps\x18\a \x03(\v2\x0e.ringkad.StampR\x06stamps\x12\x18\n" +
-	"\acovered\x18\b \x01(\rR\acovered\"3\n" +
+	"\acovered\x18\b \x01(\rR\acovered\x12-\n" +
+	"\bstanding\x18\t \x01(\v2\x11.ringkad.StandingR\bstanding\x12\x16\n" +
+	"\x06pulled\x18\n" +
+	" \x01(\rR\x06pulled\"3\n" +
 	"\x05Range\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\x06R\x04bits\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"5\n" +
@@ -1108,7 +1909,7 @@ func file_ring_proto_rawDescGZIP() []byte {
 	return file_ring_proto_rawDescData
 }
 
-var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_ring_proto_goTypes = []any{
 	(*Entry)(nil),       // 0: ringkad.Entry
 	(*Header)(nil),      // 1: ringkad.Header
@@ -1120,11 +1921,22 @@ var file_ring_proto_goTypes = []any{
 	(*List)(nil),        // 7: ringkad.List
 	(*Fetch)(nil),       // 8: ringkad.Fetch
 	(*Leave)(nil),       // 9: ringkad.Leave
-	(*Reply)(nil),       // 10: ringkad.Reply
-	(*Range)(nil),       // 11: ringkad.Range
-	(*Fingerprint)(nil), // 12: ringkad.Fingerprint
-	(*Stamp)(nil),       // 13: ringkad.Stamp
-	(*Peer)(nil),        // 14: ringkad.Peer
+	(*Have)(nil),        // 10: ringkad.Have
+	(*Pull)(nil),        // 11: ringkad.Pull
+	(*Report)(nil),      // 12: ringkad.Report
+	(*Survey)(nil),      // 13: ringkad.Survey
+	(*Elect)(nil),       // 14: ringkad.Elect
+	(*Token)(nil),       // 15: ringkad.Token
+	(*Result)(nil),      // 16: ringkad.Result
+	(*ViewID)(nil),      // 17: ringkad.ViewID
+	(*Beat)(nil),        // 18: ringkad.Beat
+	(*Standing)(nil),    // 19: ringkad.Standing
+	(*Reply)(nil),       // 20: ringkad.Reply
+	(*Range)(nil),       // 21: ringkad.Range
+	(*Fingerprint)(nil), // 22: ringkad.Fingerprint
+	(*Stamp)(nil),       // 23: ringkad.Stamp
+	(*Pull_Source)(nil), // 24: ringkad.Pull.Source
+	(*Peer)(nil),        // 25: ringkad.Peer
 }
 var file_ring_proto_depIdxs = []int32{
 	3,  // 0: ringkad.Request.find:type_name -> ringkad.Find
@@ -1134,18 +1946,38 @@ var file_ring_proto_depIdxs = []int32{
 	7,  // 4: ringkad.Request.list:type_name -> ringkad.List
 	8,  // 5: ringkad.Request.fetch:type_name -> ringkad.Fetch
 	9,  // 6: ringkad.Request.leave:type_name -> ringkad.Leave
-	0,  // 7: ringkad.Write.entry:type_name -> ringkad.Entry
-	11, // 8: ringkad.Compare.ranges:type_name -> ringkad.Range
-	11, // 9: ringkad.List.range:type_name -> ringkad.Range
-	14, // 10: ringkad.Reply.closer:type_name -> ringkad.Peer
-	0,  // 11: ringkad.Reply.entries:type_name -> ringkad.Entry
-	12, // 12: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
-	13, // 13: ringkad.Reply.stamps:type_name -> ringkad.Stamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	10, // 7: ringkad.Request.have:type_name -> ringkad.Have
+	11, // 8: ringkad.Request.pull:type_name -> ringkad.Pull
+	12, // 9: ringkad.Request.report:type_name -> ringkad.Report
+	13, // 10: ringkad.Request.survey:type_name -> ringkad.Survey
+	14, // 11: ringkad.Request.elect:type_name -> ringkad.Elect
+	18, // 12: ringkad.Request.beat:type_name -> ringkad.Beat
+	0,  // 13: ringkad.Write.entry:type_name -> ringkad.Entry
+	21, // 14: ringkad.Compare.ranges:type_name -> ringkad.Range
+	21, // 15: ringkad.List.range:type_name -> ringkad.Range
+	24, // 16: ringkad.Pull.sources:type_name -> ringkad.Pull.Source
+	21, // 17: ringkad.Elect.prefix:type_name -> ringkad.Range
+	25, // 18: ringkad.Elect.members:type_name -> ringkad.Peer
+	15, // 19: ringkad.Elect.token:type_name -> ringkad.Token
+	16, // 20: ringkad.Elect.result:type_name -> ringkad.Result
+	21, // 21: ringkad.ViewID.prefix:type_name -> ringkad.Range
+	17, // 22: ringkad.Beat.view:type_name -> ringkad.ViewID
+	16, // 23: ringkad.Beat.result:type_name -> ringkad.Result
+	25, // 24: ringkad.Beat.roster:type_name -> ringkad.Peer
+	17, // 25: ringkad.Standing.view:type_name -> ringkad.ViewID
+	16, // 26: ringkad.Standing.result:type_name -> ringkad.Result
+	25, // 27: ringkad.Reply.closer:type_name -> ringkad.Peer
+	0,  // 28: ringkad.Reply.entries:type_name -> ringkad.Entry
+	22, // 29: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
+	23, // 30: ringkad.Reply.stamps:type_name -> ringkad.Stamp
+	19, // 31: ringkad.Reply.standing:type_name -> ringkad.Standing
+	25, // 32: ringkad.Pull.Source.from:type_name -> ringkad.Peer
+	21, // 33: ringkad.Pull.Source.ranges:type_name -> ringkad.Range
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_ring_proto_init() }
@@ -1162,6 +1994,12 @@ func file_ring_proto_init() {
 		(*Request_List)(nil),
 		(*Request_Fetch)(nil),
 		(*Request_Leave)(nil),
+		(*Request_Have)(nil),
+		(*Request_Pull)(nil),
+		(*Request_Report)(nil),
+		(*Request_Survey)(nil),
+		(*Request_Elect)(nil),
+		(*Request_Beat)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1169,7 +2007,7 @@ func file_ring_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ring_proto_rawDesc), len(file_ring_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -19,6 +19,7 @@ import (
 	"github.com/ringkad/ringkad/testnet"
 )
 
+//nolint:gochecknoglobals // flags are global
 var (
 	seed       = flag.Uint64("seed", 1, "decides identities, delays and keys")
 	callsScale = flag.Float64("calls", 1, "scales how often each call is measured")

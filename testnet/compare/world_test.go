@@ -43,7 +43,7 @@ type participant struct {
 	socket   *testnet.Socket
 	position kbucket.Position
 	dead     bool
-	values   *records.ValueStore // a way into a converged server's own
+	values   *records.ValueStore // a way into a stock server's own
 }
 
 func (p *participant) info() peer.AddrInfo {
@@ -101,13 +101,17 @@ func (w *world) participant(socket *testnet.Socket, options []libp2p.Option, sta
 func (w *world) stockPeer(mode stock.ModeOpt, through ...peer.AddrInfo) *participant {
 	p := w.participant(w.net.AverageSocket(), nil, func(h host.Host) (router, error) { return stock.New(h, stock.Mode(mode)) })
 	for _, info := range through {
-		w.ok(p.host.Connect(w.t.Context(), info))
-		for p.stock().RoutingTable().Size() == 0 {
-			time.Sleep(10 * time.Millisecond)
-		}
-		<-p.stock().ForceRefresh() // a time-out on a bad link leaves it usable
+		w.joinStock(p, info)
 	}
 	return p
+}
+
+func (w *world) joinStock(p *participant, through peer.AddrInfo) {
+	w.ok(p.host.Connect(w.t.Context(), through))
+	for p.stock().RoutingTable().Size() == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	<-p.stock().ForceRefresh() // a time-out on a bad link leaves it usable
 }
 
 func (w *world) ourPeer(mode node.Mode, through ...peer.AddrInfo) *participant {
@@ -120,16 +124,22 @@ func (w *world) ourPeer(mode node.Mode, through ...peer.AddrInfo) *participant {
 	})
 }
 
+// openStock returns a stock server that has not joined, with a way into its values.
+func (w *world) openStock(options ...stock.Option) *participant {
+	data := dssync.MutexWrap(datastore.NewMapDatastore())
+	p := w.participant(w.net.Socket(), []libp2p.Option{libp2p.ResourceManager(&network.NullResourceManager{})}, func(h host.Host) (router, error) {
+		return stock.New(h, append(options, stock.Mode(stock.ModeServer), stock.Datastore(data))...)
+	})
+	p.values = records.NewValueStore(data, p.stock().Validator, 48*time.Hour)
+	return p
+}
+
 // convergedStock returns n stock servers whose tables were filled directly.
 // That gives the latencies of real joins in a fraction of the time.
 func (w *world) convergedStock(n int) []*participant {
 	servers := make([]*participant, n)
 	for i := range servers {
-		data := dssync.MutexWrap(datastore.NewMapDatastore())
-		servers[i] = w.participant(w.net.Socket(), []libp2p.Option{libp2p.ResourceManager(&network.NullResourceManager{})}, func(h host.Host) (router, error) {
-			return stock.New(h, stock.Mode(stock.ModeServer), stock.DisableAutoRefresh(), stock.Datastore(data))
-		})
-		servers[i].values = records.NewValueStore(data, servers[i].stock().Validator, 48*time.Hour)
+		servers[i] = w.openStock(stock.DisableAutoRefresh())
 	}
 	infos := make([]peer.AddrInfo, n)
 	for i, s := range servers {
@@ -166,7 +176,7 @@ func (w *world) content() cid.Cid {
 func (w *world) ipnsRecord(key crypto.PrivKey, sequence uint64) (string, []byte) {
 	id, err := peer.IDFromPrivateKey(key)
 	w.ok(err)
-	record, err := ipns.NewRecord(key, path.FromCid(w.content()), sequence, time.Now().Add(24*time.Hour), time.Minute)
+	record, err := ipns.NewRecord(key, path.FromCid(w.content()), sequence, time.Now().Add(48*time.Hour), time.Minute)
 	w.ok(err)
 	value, err := ipns.MarshalRecord(record)
 	w.ok(err)

@@ -1,0 +1,216 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+const (
+	// A range that differs is cut into 2^splitBits, until listing it is cheaper
+	// than another round of fingerprints.
+	splitBits = 4
+	listBelow = 32
+	// maxSplit is past any depth that hashing fills. What is left below it is
+	// the subkeys of one key, which no prefix can part.
+	maxSplit = 40
+	// stallLimit ends a pull that has brought nothing for so long.
+	stallLimit = 2 * time.Minute
+	// storeAtOnce keeps a user's write from queueing behind a whole page.
+	storeAtOnce = 64
+)
+
+// difference is a range in which a sender has entries, and not just ours.
+type difference struct {
+	kbucket.Prefix
+	ours, theirs uint64
+}
+
+// compare returns the differences among at most protocol.MaxRanges ranges.
+func (r *Repairer) compare(ctx context.Context, with *kbucket.Contact, ranges []kbucket.Prefix) ([]difference, error) {
+	reply, err := r.Call(ctx, with, protocol.Compare{Ranges: ranges})
+	if err != nil {
+		return nil, err
+	} else if len(reply.Fingerprints) != len(ranges) {
+		return nil, protocol.ErrMalformed
+	}
+	ours, err := r.Store.Fingerprints(ranges...)
+	var differences []difference
+	for i, theirs := range reply.Fingerprints {
+		if theirs.Count > 0 && theirs != ours[i] {
+			differences = append(differences, difference{ranges[i], ours[i].Count, theirs.Count})
+		}
+	}
+	return differences, err
+}
+
+// differing returns the ranges that are worth pulling from a source, which is
+// none if it does not answer promptly.
+func (r *Repairer) differing(ctx context.Context, s protocol.Source) (ranges []kbucket.Prefix) {
+	for batch := range slices.Chunk(s.Ranges, protocol.MaxRanges) {
+		var differences []difference
+		if r.Servers.Check(ctx, s.From, func(ctx context.Context) (err error) {
+			differences, err = r.compare(ctx, s.From, batch)
+			return err
+		}) != nil {
+			return nil
+		}
+		for _, d := range differences {
+			ranges = append(ranges, d.Prefix)
+		}
+	}
+	return ranges
+}
+
+// puller fetches from one sender what we lack. It descends only into ranges
+// whose fingerprints differ, so its cost follows the difference, not the store.
+type puller struct {
+	*Repairer
+	from   *kbucket.Contact
+	wanted func(*kbucket.Position) bool
+	stall  *time.Timer
+	pulled int
+}
+
+// pull returns how many entries it stored.
+func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbucket.Position) bool) (int, error) {
+	if len(s.Ranges) == 0 {
+		return 0, nil
+	}
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p := puller{Repairer: r, from: s.From, wanted: wanted, stall: time.AfterFunc(stallLimit, cancel)}
+	defer p.stall.Stop()
+	err := p.descend(ctx, s.Ranges)
+	return p.pulled, err
+}
+
+func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
+	for batch := range slices.Chunk(ranges, protocol.MaxRanges) {
+		differences, err := p.compare(ctx, p.from, batch)
+		if err != nil {
+			return err
+		}
+		var deeper []kbucket.Prefix
+		var lacking []protocol.Address
+		for _, d := range differences {
+			// Where we have half as many or fewer, most of a list is needed anyway.
+			if d.theirs > listBelow && 2*d.ours > d.theirs && d.Len() < maxSplit {
+				deeper = append(deeper, d.Split(splitBits)...)
+			} else if lacking, err = p.list(ctx, d.Prefix, lacking); err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(p.fetch(ctx, lacking), p.descend(ctx, deeper)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// list adds what we lack of a range to lacking. It fetches as it goes, and
+// returns the rest, so that small ranges share a fetch.
+func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.Address) ([]protocol.Address, error) {
+	for call := (protocol.List{Range: r}); ; {
+		reply, err := p.Call(ctx, p.from, call)
+		if err != nil {
+			return nil, err
+		}
+		stamps := slices.DeleteFunc(reply.Stamps, func(s protocol.Stamp) bool { return !p.wanted(s.Address.Position()) })
+		held, err := p.Store.Versions(addresses(stamps)...)
+		for i, s := range stamps {
+			if s.Version.Compare(held[i]) > 0 {
+				lacking = append(lacking, s.Address)
+			}
+		}
+		if err != nil || reply.Next <= call.After {
+			return lacking, err
+		}
+		if err := p.fetch(ctx, lacking); err != nil {
+			return nil, err
+		}
+		lacking, call.After = nil, reply.Next
+	}
+}
+
+func addresses(stamps []protocol.Stamp) []protocol.Address {
+	all := make([]protocol.Address, len(stamps))
+	for i, s := range stamps {
+		all[i] = s.Address
+	}
+	return all
+}
+
+// fitting returns how many of the addresses fit one request.
+func fitting(all []protocol.Address) (n int) {
+	for size := 0; n < len(all) && size+len(all[n]) <= protocol.MaxAddressBytes; n++ {
+		size += len(all[n])
+	}
+	return n
+}
+
+func (p *puller) fetch(ctx context.Context, lacking []protocol.Address) error {
+	for len(lacking) > 0 {
+		n := fitting(lacking)
+		reply, err := p.Call(ctx, p.from, protocol.Fetch{Addresses: lacking[:n]})
+		if err != nil {
+			return err
+		}
+		for entries := range slices.Chunk(reply.Entries, storeAtOnce) {
+			if err := p.store(ctx, entries); err != nil {
+				return err
+			}
+		}
+		lacking = lacking[min(max(reply.Covered, 1), n):]
+	}
+	return nil
+}
+
+// store rests for as long as it worked, so that repair takes at most half of
+// one core and of the disk's time. A server that serves no reads yet does not.
+func (p *puller) store(ctx context.Context, entries []*protocol.Entry) error {
+	start, bytes := time.Now(), 0
+	for _, e := range entries {
+		if !e.Whole() || !p.wanted(e.Address().Position()) || e.Verify(p.Swarm) != nil {
+			return protocol.ErrForged
+		}
+		bytes += e.Size()
+	}
+	p.count(func(s *Stats) { s.Pulled, s.PulledBytes = s.Pulled+int64(len(entries)), s.PulledBytes+int64(bytes) })
+	// One publisher's quota, or one entry's end, is no reason to miss the rest.
+	switch err := p.Store.PutEntries(entries...); {
+	case err == nil:
+		p.pulled += len(entries)
+	case errors.Is(err, storage.ErrQuota) || errors.Is(err, storage.ErrExpired):
+		p.noteRefused(entries, err)
+	default:
+		p.gaps.addAll()
+		return err
+	}
+	p.stall.Reset(stallLimit)
+	if p.CaughtUp() && len(entries) == storeAtOnce {
+		task.Sleep(ctx, time.Since(start))
+	}
+	return ctx.Err()
+}
+
+func (p *puller) noteRefused(entries []*protocol.Entry, cause error) {
+	for _, e := range entries {
+		held, _ := p.Store.Versions(e.Address())
+		if held[0].Compare(e.Version()) < 0 && time.Now().Before(e.KeepUntil) && p.gaps.add(e.Address().Position()) {
+			p.Log.Warn("this peer cannot hold all that it should", "error", cause)
+		}
+	}
+}

@@ -1,0 +1,291 @@
+// Package repair keeps every entry on its R closest servers as they come and go.
+//
+// Every transfer is a pull: the receiver compares range fingerprints with one
+// sender, and fetches what it lacks, at its own pace. A ring's coordinator tells
+// members whom to pull from. They also do so by themselves, only less often.
+package repair
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/internal/ring"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
+)
+
+const (
+	// roundEvery is the longest pause between rounds. A join or a death starts one at once.
+	roundEvery = time.Minute
+	// aloneEvery is how often a member repairs by itself even with a
+	// coordinator, which may be idle or lying.
+	aloneEvery = 4 * time.Minute
+	// settle lets changes that come together share a round.
+	settle = 300 * time.Millisecond
+	// handOverWait bounds the hand-over of a server that is stopping.
+	handOverWait = 5 * time.Second
+	resignWait   = time.Second
+)
+
+// Config wires a Repairer to its node.
+type Config struct {
+	Swarm   protocol.Swarm
+	Store   *storage.Store
+	Servers *overlay.Overlay
+	// Self returns this server's contact.
+	Self func() *kbucket.Contact
+	// Ask sends one request, and Call does so through the table, with a refusal
+	// as an error.
+	Ask, Call func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.Reply, error)
+	// Uncoordinated stays out of rings, and always repairs alone.
+	Uncoordinated bool
+	Log           *slog.Logger
+}
+
+// Stats says what repair has done since the node started.
+type Stats struct {
+	Rounds      int64 // led as coordinator
+	AloneRounds int64
+	Pulled      int64 // entries fetched
+	PulledBytes int64
+	Dropped     int64 // surplus copies deleted
+	Surplus     int64 // copies that were not ours to hold, at the last look
+	Pulling     bool
+	// LastRound is when this server last led a round, reported to one, or
+	// repaired alone.
+	LastRound time.Time
+}
+
+// Repairer is a server's part in repair. It is safe for concurrent use.
+type Repairer struct {
+	Config
+
+	due      task.Signal
+	turn     chan struct{} // held during a pull, so that nothing is fetched twice
+	caughtUp atomic.Bool
+	gaps     gaps
+	running  atomic.Pointer[running] // nil until Start, and after Stop
+
+	mu       sync.Mutex
+	stats    Stats
+	reported cachedReport
+}
+
+// running is what exists only while a server takes part.
+type running struct {
+	tasks  *task.Group
+	ring   *ring.Ring // nil if uncoordinated
+	orders chan struct{}
+}
+
+// New returns a Repairer that is behind, and has not started.
+func New(config Config) *Repairer {
+	return &Repairer{Config: config, due: task.NewSignal(), turn: make(chan struct{}, 1)}
+}
+
+// CaughtUp reports whether this server counts in read quorums.
+func (r *Repairer) CaughtUp() bool { return r.caughtUp.Load() }
+
+// MayLack reports whether this server has had no room for an entry under a key.
+func (r *Repairer) MayLack(key *kbucket.Position) bool { return r.gaps.has(key) }
+
+// FallBehind stops this server from counting until it has caught up again.
+func (r *Repairer) FallBehind() { r.caughtUp.Store(false) }
+
+// Start enters the server in its ring and begins repair, if it has not. Start
+// and Stop are for one goroutine at a time.
+func (r *Repairer) Start() {
+	if r.running.Load() != nil {
+		return
+	}
+	run := &running{tasks: task.NewGroup(), orders: make(chan struct{}, maxOrders)}
+	if !r.Uncoordinated {
+		run.ring = ring.Start(ring.Config{Self: r.Self(), Servers: r.Servers, Ask: r.Ask, Changed: r.due.Raise})
+	}
+	r.running.Store(run)
+	run.tasks.Go(r.keepRepaired)
+}
+
+// Stop leaves the ring. If handOver is set, it first has those who will hold this
+// server's entries without it fetch what they lack; it must still be serving.
+func (r *Repairer) Stop(handOver bool) {
+	run := r.running.Swap(nil)
+	if run == nil {
+		return
+	}
+	run.tasks.Close()
+	var parting sync.WaitGroup
+	defer parting.Wait()
+	if run.ring != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), resignWait)
+		parting.Go(func() {
+			defer cancel()
+			run.ring.Stop(ctx)
+		})
+	}
+	if handOver {
+		ctx, cancel := context.WithTimeout(context.Background(), handOverWait)
+		defer cancel()
+		r.offer(ctx, false)
+	}
+}
+
+// TableChanged takes note of a server that has come or gone. It does not block.
+func (r *Repairer) TableChanged() {
+	if run := r.running.Load(); run != nil && run.ring != nil {
+		run.ring.TableChanged()
+	}
+	r.due.Raise()
+}
+
+// Ring returns the ring as this server sees it. One that is in none sees only
+// who its members would be.
+func (r *Repairer) Ring() ring.Status {
+	if run := r.running.Load(); run != nil && run.ring != nil {
+		return run.ring.Status()
+	}
+	p := r.placement()
+	return ring.Status{Prefix: p.Region, Members: p.Members}
+}
+
+// Stats returns what repair has done.
+func (r *Repairer) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := r.stats
+	stats.Pulling = len(r.turn) > 0
+	return stats
+}
+
+func (r *Repairer) count(change func(*Stats)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.stats)
+}
+
+// placement goes by our own table, never by a coordinator's word.
+func (r *Repairer) placement() *placement.Placement {
+	others := r.Servers.Alive()
+	return placement.New(placement.RingPrefix(r.Servers.Position(), others), append(others, r.Self())...)
+}
+
+// keepRepaired is the one goroutine that starts repairs.
+func (r *Repairer) keepRepaired(ctx context.Context) {
+	var last outlook
+	var lastRound time.Time
+	lastAlone, surplus := time.Now(), &shedder{Repairer: r}
+	for r.due.Wait(ctx, max(time.Until(lastRound.Add(roundEvery)), 0)) && task.Sleep(ctx, settle) {
+		status := r.Ring()
+		now := outlook{status.Coordinator, protocol.RosterHash(status.Members), protocol.RosterHash(r.placement().Members)}
+		if now == last && time.Since(lastRound) < roundEvery {
+			continue // the change was in another ring
+		}
+		last, lastRound = now, time.Now()
+		if status.Coordinator == r.Self().ID() {
+			r.lead(ctx, status)
+		}
+		if status.Coordinator == "" || time.Since(lastAlone) >= aloneEvery {
+			lastAlone = time.Now()
+			r.logged(ctx, r.repairAlone(ctx, false))
+		}
+		r.logged(ctx, surplus.pass(ctx))
+	}
+}
+
+// outlook is what decides whether a round is needed before its time.
+type outlook struct {
+	coordinator     peer.ID
+	roster, inTable uint64
+}
+
+func (r *Repairer) logged(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		r.Log.Warn("repair failed and will be tried again", "error", err)
+	}
+}
+
+// CatchUp fetches what the neighbours that can be reached hold of this server's
+// ranges. If it has entries of its own, it then has them do the same.
+func (r *Repairer) CatchUp(ctx context.Context) error {
+	had := r.Store.Bytes() > 0
+	if err := r.repairAlone(ctx, true); err != nil {
+		return err
+	}
+	r.caughtUp.Store(true)
+	if r.Start(); had {
+		if run := r.running.Load(); run != nil {
+			run.tasks.Go(func(ctx context.Context) { r.offer(ctx, true) })
+		}
+	}
+	return nil
+}
+
+// repairAlone compares with each partner what both should hold. Widely, it
+// compares all that we should hold with every neighbour, since the former
+// holders may be anywhere near.
+func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
+	p := r.placement()
+	self := p.Index(r.Self().ID())
+	partners := p.Members
+	if widely {
+		partners = placement.Inside(kbucket.Prefix{}, append(r.Servers.Closest(r.Servers.Position(), kbucket.K, ""), partners...)...)
+	}
+	var sources []*protocol.Source
+	for i, c := range partners {
+		if widely {
+			i = self
+		}
+		if ranges := p.Shared(self, i); c.ID() != r.Self().ID() && len(ranges) > 0 {
+			sources = append(sources, &protocol.Source{From: c, Ranges: ranges})
+		}
+	}
+	// All are asked at once, so that the dead cost one wait between them.
+	task.Each(sources, protocol.MaxRing, func(s *protocol.Source) { s.Ranges = r.differing(ctx, *s) })
+	// Nearest first: they share the most with us.
+	slices.SortFunc(sources, func(a, b *protocol.Source) int {
+		return r.Servers.Position().Compare(a.From.Position(), b.From.Position())
+	})
+	for _, s := range sources {
+		_, err := r.pull(ctx, *s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
+		r.logged(ctx, err) // the other partners hold the same entries
+	}
+	r.count(func(s *Stats) { s.AloneRounds, s.LastRound = s.AloneRounds+1, time.Now() })
+	return ctx.Err()
+}
+
+// offer has every server that holds part of our ranges pull what it lacks of
+// them. If we are not staying, those are the holders once we are gone.
+func (r *Repairer) offer(ctx context.Context, staying bool) {
+	if sum, err := r.Store.Fingerprints(kbucket.Prefix{}); err != nil || sum[0].Count == 0 {
+		return
+	}
+	p := r.placement()
+	if !staying {
+		others := r.Servers.Alive()
+		region := p.Region
+		for first := region.First(); region.Len() > 0 && len(placement.Inside(region, others...)) < placement.R; {
+			region = first.Prefix(region.Len() - 1) // the ring merges as we go
+		}
+		p = placement.New(region, others...)
+	}
+	task.Each(p.Members, protocol.MaxRing, func(c *kbucket.Contact) {
+		i := p.Index(c.ID())
+		sums, _ := r.Store.Fingerprints(p.Shared(i, i)...)
+		if c.ID() != r.Self().ID() && slices.ContainsFunc(sums, func(f protocol.Fingerprint) bool { return f.Count > 0 }) {
+			r.order(ctx, c, protocol.Source{From: r.Self(), Ranges: p.Shared(i, i)})
+		}
+	})
+}
+
+var errNotInRing = errors.New("this server takes no part in repair just now")

@@ -1,0 +1,253 @@
+// Package ring groups servers into rings by the prefix of their positions, and
+// has each ring elect a coordinator. Machine decides, and Ring does its I/O.
+//
+// A coordinator has no authority: nothing but the pace of repair depends on it.
+// So a ring only has to converge, and never has to agree at an instant.
+package ring
+
+import (
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/election"
+	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+const (
+	// BeatEvery is how often a coordinator renews its lease.
+	BeatEvery = 3 * time.Second
+	// baseLease outlasts one missed beat. A slow network adds to it.
+	baseLease = 2*BeatEvery + time.Second
+	// beatSoon lets changes that come together share a beat.
+	beatSoon = 100 * time.Millisecond
+	// rankStep staggers the members that could propose a view, so that mostly
+	// only one does.
+	rankStep = 250 * time.Millisecond
+
+	// termMemory is how long an ended view's term is still passed on. Forgetting
+	// it is what frees a ring from a term that cannot be raised.
+	termMemory = time.Minute
+	// termMargin keeps the terms that we propose acceptable to a clock that is
+	// this far behind.
+	termMargin = 24 * time.Hour
+)
+
+// Send is a message to deliver. The reply's Standing goes to Machine.Answered.
+type Send struct {
+	To   *kbucket.Contact
+	Call protocol.Call
+}
+
+// Machine is one server's part in its ring. It does no I/O, and is not safe for
+// concurrent use.
+type Machine struct {
+	self *kbucket.Contact
+	draw election.Draw
+
+	known []*kbucket.Contact // the servers that we take to be alive
+	step  time.Duration      // how long one request may take
+
+	// The view lasts until its lease ends; the fields stay after that.
+	view     protocol.ViewID
+	leaseEnd time.Time
+	result   protocol.Result
+	roster   []*kbucket.Contact
+	vote     *vote // nil unless we take part in the view's election
+	resigned protocol.ViewID
+
+	followers map[peer.ID]uint64 // as coordinator: who answers, and with which roster
+	beatAt    time.Time
+	surveyAt  time.Time // zero for none
+	surveying bool
+	// quietUntil rations surveys while we have a view.
+	quietUntil time.Time
+}
+
+// NewMachine returns a machine with no view.
+func NewMachine(self *kbucket.Contact, draw election.Draw) *Machine {
+	return &Machine{self: self, draw: draw}
+}
+
+// Observe tells the machine which other servers are alive, and how long a
+// request to one of them may take.
+func (m *Machine) Observe(known []*kbucket.Contact, step time.Duration) {
+	m.known, m.step = known, step
+}
+
+func (m *Machine) lease() time.Duration    { return baseLease + 4*m.step }
+func (m *Machine) live(now time.Time) bool { return now.Before(m.leaseEnd) }
+func (m *Machine) leads(now time.Time) bool {
+	return m.live(now) && m.result.Coordinator == m.self.ID()
+}
+
+func (m *Machine) wanted() kbucket.Prefix { return placement.RingPrefix(m.self.Position(), m.known) }
+
+// within returns the live servers in a region, ourselves included.
+func (m *Machine) within(region kbucket.Prefix) []*kbucket.Contact {
+	members := placement.Inside(region, append(slices.Clip(m.known), m.self)...)
+	return members[:min(len(members), protocol.MaxRing)]
+}
+
+// Standing returns what we tell others of our place.
+func (m *Machine) Standing(now time.Time) protocol.Standing {
+	switch {
+	case m.live(now):
+		return protocol.Standing{View: m.view, Result: m.result, Lease: min(m.leaseEnd.Sub(now), time.Hour), RosterHash: protocol.RosterHash(m.roster)}
+	case now.Sub(m.leaseEnd) < termMemory:
+		return protocol.Standing{View: m.view}
+	default:
+		return protocol.Standing{}
+	}
+}
+
+// Status is a ring as one member sees it.
+type Status struct {
+	Prefix  kbucket.Prefix
+	Members []*kbucket.Contact
+	Term    uint64
+	// Result has no coordinator while there is none.
+	protocol.Result
+}
+
+// Status returns the ring as we see it. Until a coordinator has listed the
+// members, they are the servers that we know.
+func (m *Machine) Status(now time.Time) Status {
+	if !m.live(now) {
+		return Status{Prefix: m.wanted(), Members: m.within(m.wanted()), Term: m.view.Term}
+	}
+	s := Status{m.view.Prefix, m.roster, m.view.Term, m.result}
+	if s.Members == nil {
+		s.Members = m.within(s.Prefix)
+	}
+	return s
+}
+
+// Tick does what is due. If survey is true, the driver must survey the servers
+// around us and call Surveyed. Call it after every other method, and at Wake.
+func (m *Machine) Tick(now time.Time) (sends []Send, survey bool) {
+	switch {
+	case m.leads(now):
+		sends = m.coordinate(now)
+	case m.live(now):
+		sends = m.resend(now)
+	case m.surveyAt.IsZero() && !m.surveying:
+		rank := slices.Index(m.within(m.wanted()), m.self)
+		m.surveyAt = now.Add(time.Duration(max(rank, 0)) * (rankStep + m.step/2))
+	}
+	if !m.surveying && !m.surveyAt.IsZero() && !now.Before(m.surveyAt) {
+		m.surveying, m.surveyAt = true, time.Time{}
+		return sends, true
+	}
+	return sends, false
+}
+
+// Wake returns when Tick is next due.
+func (m *Machine) Wake(now time.Time) time.Time {
+	due := []time.Time{now.Add(time.Hour)}
+	if !m.surveying && !m.surveyAt.IsZero() {
+		due = append(due, m.surveyAt)
+	}
+	switch {
+	case m.leads(now):
+		if len(m.known) > 0 {
+			due = append(due, m.beatAt)
+		}
+	case m.live(now):
+		if due = append(due, m.leaseEnd); m.vote != nil && !m.vote.resendAt.IsZero() {
+			due = append(due, m.vote.resendAt)
+		}
+	}
+	return slices.MinFunc(due, time.Time.Compare)
+}
+
+// doubt has the prefix checked, since we or a proposer have it wrong.
+func (m *Machine) doubt(now time.Time) {
+	if m.surveyAt.IsZero() && !m.surveying {
+		m.surveyAt = now.Add(max(0, m.quietUntil.Sub(now)))
+	}
+}
+
+// Answer is one server's reply to a survey.
+type Answer struct {
+	From     *kbucket.Contact
+	Standing protocol.Standing
+}
+
+// Surveyed takes the answers to a survey, and the servers that did not answer.
+// If a ring that covers us still has its lease, we follow it: only a bad link
+// to the coordinator was at fault. Otherwise we propose a view of those who
+// answered.
+func (m *Machine) Surveyed(answers []Answer, silent []peer.ID, now time.Time) []Send {
+	m.surveying, m.quietUntil = false, now.Add(BeatEvery)
+	m.known = slices.DeleteFunc(slices.Clone(m.known), func(c *kbucket.Contact) bool { return slices.Contains(silent, c.ID()) })
+	proposal := protocol.View{Prefix: m.wanted()}
+	present, term := []*kbucket.Contact{m.self}, uint64(0)
+	for _, a := range append(slices.Clip(answers), Answer{m.self, m.Standing(now)}) {
+		if a.From != m.self {
+			m.Answered(a.From, a.Standing, now)
+			present = append(present, a.From)
+		}
+		if proposal.Prefix.Contains(a.From.Position()) && a.Standing.View.Term < uint64(now.Add(-termMargin).Unix()) {
+			term = max(term, a.Standing.View.Term)
+		}
+	}
+	if m.live(now) && (!m.leads(now) || m.view.Prefix == proposal.Prefix) {
+		return nil
+	}
+	sends := m.Resign(now)
+	members := placement.Inside(proposal.Prefix, present...)
+	proposal.Term, proposal.Members = term+1, members[:min(len(members), protocol.MaxRing)]
+	for _, c := range proposal.Members {
+		if c != m.self {
+			sends = append(sends, Send{c, protocol.Elect{View: proposal}})
+		}
+	}
+	return append(sends, m.begin(proposal, now)...)
+}
+
+// Answered takes the standing in another server's reply.
+func (m *Machine) Answered(from *kbucket.Contact, s protocol.Standing, now time.Time) {
+	switch {
+	case s.Lease <= 0:
+	case m.leads(now) && s.View == m.view:
+		m.followers[from.ID()] = s.RosterHash
+	case s.Result.Coordinator == m.self.ID():
+		// Only we know whether we lead, and we do not: we have restarted.
+	case m.accepts(s.View, from, now):
+		// A lease that is passed on never grows, so it ends with its coordinator.
+		m.adopt(s.View, now.Add(min(s.Lease, m.lease())))
+		m.result = s.Result
+	case m.leads(now) && s.View.Above(m.view) && s.View.Term <= uint64(now.Unix()) && m.view.Prefix.Contains(from.Position()):
+		m.leaseEnd, m.resigned = now, m.view // part of our ring has gone to a greater view
+	}
+}
+
+// accepts reports whether v should replace the view that we have, if any.
+func (m *Machine) accepts(v protocol.ViewID, from *kbucket.Contact, now time.Time) bool {
+	switch {
+	case v.Term == 0 || v.Term > uint64(now.Unix()) || v == m.resigned:
+		return false
+	case !v.Prefix.Contains(m.self.Position()) || !v.Prefix.Contains(from.Position()):
+		return false
+	case m.live(now) && !v.Above(m.view):
+		return false
+	case v.Prefix.Len()+1 < m.wanted().Len():
+		// A server back from isolation must not pull many rings into one.
+		m.doubt(now)
+		return false
+	}
+	return true
+}
+
+// adopt keeps the election of a view that comes back: a node must not start
+// twice in one.
+func (m *Machine) adopt(v protocol.ViewID, leaseEnd time.Time) {
+	if v != m.view {
+		m.vote, m.roster = nil, nil
+	}
+	m.view, m.leaseEnd, m.result, m.surveyAt = v, leaseEnd, protocol.Result{}, time.Time{}
+}

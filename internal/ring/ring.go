@@ -1,0 +1,237 @@
+package ring
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+const (
+	// surveyWidth covers a ring and its sibling, which decide a split or a merge.
+	surveyWidth = 32
+	// maxSending bounds the messages in flight. Past it they are dropped, which
+	// the protocol takes as loss.
+	maxSending = 4 * protocol.MaxRing
+)
+
+// Config wires a Ring to its node.
+type Config struct {
+	Self    *kbucket.Contact
+	Servers *overlay.Overlay
+	// Ask sends one request.
+	Ask func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.Reply, error)
+	// Changed is told when the members or the coordinator change. It must not block.
+	Changed func()
+}
+
+// Ring drives a Machine. It is safe for concurrent use.
+type Ring struct {
+	config  Config
+	tasks   *task.Group
+	wake    task.Signal
+	sending chan struct{}
+
+	mu       sync.Mutex
+	machine  *Machine
+	observed bool      // the machine knows of the table's last change
+	wakeAt   time.Time // of keepTime's timer; zero while it is setting it
+	noticed  notice
+}
+
+// notice is what Changed is about.
+type notice struct {
+	coordinator peer.ID
+	roster      uint64
+}
+
+// Start takes part in a ring until Stop.
+func Start(config Config) *Ring {
+	r := &Ring{
+		config: config, tasks: task.NewGroup(), wake: task.NewSignal(), sending: make(chan struct{}, maxSending),
+		machine: NewMachine(config.Self, rand.Uint64),
+	}
+	r.tasks.Go(r.keepTime)
+	return r
+}
+
+// Stop resigns, if this server coordinates, and ends its part in the ring.
+func (r *Ring) Stop(ctx context.Context) {
+	r.tasks.Close()
+	r.mu.Lock()
+	sends := r.machine.Resign(time.Now())
+	r.mu.Unlock()
+	task.Each(sends, protocol.MaxRing, func(s Send) {
+		_, _ = r.config.Ask(ctx, s.To, s.Call) // one who misses it waits out the lease
+	})
+}
+
+// TableChanged tells the ring that a server has come or gone. It does not block.
+func (r *Ring) TableChanged() {
+	r.mu.Lock()
+	r.observed = false
+	r.mu.Unlock()
+	r.wake.Raise()
+}
+
+// Status returns the ring as this server sees it.
+func (r *Ring) Status() (s Status) {
+	r.do(func(m *Machine, now time.Time) []Send {
+		s = m.Status(now)
+		return nil
+	})
+	return s
+}
+
+// Handle takes a Survey, Elect or Beat from another server.
+func (r *Ring) Handle(from *kbucket.Contact, call protocol.Call) (standing protocol.Standing) {
+	r.do(func(m *Machine, now time.Time) (sends []Send) {
+		switch call := call.(type) {
+		case protocol.Survey:
+			m.Asked(from, now)
+		case protocol.Elect:
+			sends = m.Elect(from, call, now)
+		case protocol.Beat:
+			m.Beat(from, call, now)
+		}
+		standing = m.Standing(now)
+		return sends
+	})
+	return standing
+}
+
+// do applies one event to the machine, and carries out what follows.
+func (r *Ring) do(event func(*Machine, time.Time) []Send) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m, now := r.machine, time.Now()
+	if !r.observed {
+		r.observe()
+	}
+	sends := event(m, now)
+	due, survey := m.Tick(now)
+	for _, s := range append(sends, due...) {
+		r.send(s)
+	}
+	if survey {
+		r.tasks.Go(r.survey)
+	}
+	switch at := m.Wake(now); {
+	case r.wakeAt.IsZero():
+		r.wakeAt = at
+	case at.Before(r.wakeAt): // a later one can wait until the timer fires
+		r.wakeAt = at
+		r.wake.Raise()
+	}
+	standing := m.Standing(now)
+	if n := (notice{standing.Result.Coordinator, standing.RosterHash}); n != r.noticed {
+		r.noticed = n
+		roster := m.Status(now)
+		r.tasks.Go(func(ctx context.Context) { r.verify(ctx, roster) })
+		r.config.Changed()
+	}
+}
+
+func (r *Ring) observe() {
+	r.observed = true
+	r.machine.Observe(r.config.Servers.Alive(), r.config.Servers.Patience(r.config.Self, lookup.Quick).Slow)
+}
+
+func (r *Ring) keepTime(ctx context.Context) {
+	for wait := time.Duration(0); r.wake.Wait(ctx, wait); {
+		r.do(func(*Machine, time.Time) []Send {
+			r.observe()
+			r.wakeAt = time.Time{}
+			return nil
+		})
+		r.mu.Lock()
+		wait = time.Until(r.wakeAt)
+		r.mu.Unlock()
+	}
+}
+
+func (r *Ring) send(s Send) {
+	select {
+	case r.sending <- struct{}{}:
+	default:
+		return
+	}
+	r.tasks.Go(func(ctx context.Context) {
+		defer func() { <-r.sending }()
+		if s.To.ID() == r.config.Self.ID() {
+			r.Handle(s.To, s.Call) // a ring of one
+			return
+		}
+		var reply *protocol.Reply
+		if r.config.Servers.Check(ctx, s.To, func(ctx context.Context) (err error) {
+			reply, err = r.config.Ask(ctx, s.To, s.Call)
+			return err
+		}) == nil {
+			r.do(func(m *Machine, now time.Time) []Send {
+				m.Answered(s.To, reply.Standing, now)
+				return nil
+			})
+		}
+	})
+}
+
+// survey is a lookup of our own position, so it also finds servers that the
+// table lacks.
+func (r *Ring) survey(ctx context.Context) {
+	w := overlay.Start(r.config.Servers, overlay.Query[*protocol.Reply]{
+		Key: string(r.config.Self.ID()), Width: surveyWidth, Allowance: time.Second / 2,
+		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.Reply, []*kbucket.Contact, error) {
+			reply, err := r.config.Ask(ctx, c, protocol.Survey{})
+			if err != nil {
+				return nil, nil, err
+			}
+			return reply, reply.Closer, nil
+		},
+	})
+	var answers []Answer
+	var arrived []time.Time
+	for step := range w.Steps(ctx) {
+		// One that refuses is still joining, or is leaving, and would swallow tokens.
+		if step.From != nil && step.Reply.Refusal == "" {
+			answers, arrived = append(answers, Answer{step.From.Contact, step.Reply.Standing}), append(arrived, time.Now())
+		}
+	}
+	if w.Err(ctx) != nil {
+		return
+	}
+	var silent []peer.ID
+	for _, c := range w.Candidates() {
+		if c.GivenUp() {
+			silent = append(silent, c.Contact.ID())
+		}
+	}
+	r.do(func(m *Machine, now time.Time) []Send {
+		for i := range answers {
+			answers[i].Standing.Lease -= now.Sub(arrived[i])
+		}
+		r.observe()
+		return m.Surveyed(answers, silent, now)
+	})
+}
+
+// verify checks for itself where the ring's list of members differs from the
+// table. That is how every member soon learns of a death or a join.
+func (r *Ring) verify(ctx context.Context, s Status) {
+	alive := placement.Inside(s.Prefix, append(r.config.Servers.Alive(), r.config.Self)...)
+	missingFrom := func(list, from []*kbucket.Contact) []*kbucket.Contact {
+		return slices.DeleteFunc(slices.Clone(list), func(c *kbucket.Contact) bool {
+			return c.ID() == r.config.Self.ID() || slices.ContainsFunc(from, func(other *kbucket.Contact) bool { return other.ID() == c.ID() })
+		})
+	}
+	r.config.Servers.Ping(ctx, append(missingFrom(alive, s.Members), missingFrom(s.Members, alive)...))
+}
