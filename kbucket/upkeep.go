@@ -1,6 +1,7 @@
 package kbucket
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -18,6 +19,9 @@ const (
 	firstRetry   = 30 * time.Second
 	maxDoublings = 4
 	maxRetries   = 180
+	// retriesAtOnce keeps churn, where the lost are many and dead, from costing
+	// more than the odd dial.
+	retriesAtOnce = 2
 
 	// maxRefreshDepth bounds the search for a key in a bucket to about 2^17
 	// hashes. It covers swarms of a million peers.
@@ -25,9 +29,11 @@ const (
 )
 
 // DueForProbe returns the contacts to check: members that have been silent
-// for long, and lost contacts whose place is still free.
+// for long, and the few lost contacts, of those whose place is still free, that
+// were tried longest ago.
 func (t *Table) DueForProbe(now time.Time) []*Contact {
 	var due []*Contact
+	var lost []slot
 	for _, b := range t.buckets {
 		for _, s := range b.members {
 			if s.idle(now) >= maxSilence {
@@ -36,9 +42,13 @@ func (t *Table) DueForProbe(now time.Time) []*Contact {
 		}
 		for _, s := range b.spares {
 			if len(b.members) < K && s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<min(s.failures-1, maxDoublings) {
-				due = append(due, s.contact)
+				lost = append(lost, s)
 			}
 		}
+	}
+	slices.SortFunc(lost, func(a, b slot) int { return cmp.Compare(a.at, b.at) })
+	for _, s := range lost[:min(len(lost), retriesAtOnce)] {
+		due = append(due, s.contact)
 	}
 	return due
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"time"
 
 	record "github.com/libp2p/go-libp2p-record"
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -88,6 +89,9 @@ type Config struct {
 	Uncoordinated bool
 	// Validators adds namespaces for PutValue and GetValue, beside "pk" and "ipns".
 	Validators map[string]record.Validator
+	// Now is the clock by which entries are dated and expire, for trying out
+	// clocks that are wrong. Nil is time.Now.
+	Now func() time.Time
 	// Logger gets the node's few messages. Nil discards them.
 	Logger *slog.Logger
 }

@@ -52,8 +52,8 @@ func TestValuesComeBackExactlyFromEveryPeer(t *testing.T) {
 	}
 }
 
-func TestReadsSeeEveryAcknowledgedWriteOnALossyLink(t *testing.T) {
-	simulate(t, testnet.Config{Peers: 20}, func(w world) {
+func TestReadsSeeEveryAcknowledgedWriteDespiteLossAndWrongClocks(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 20, Adjust: skewed}, func(w world) {
 		w.net.SetLink(testnet.Link{MinRTT: 20 * time.Millisecond, MaxRTT: 400 * time.Millisecond, Loss: 0.05})
 		team := sharedKey(w.t)
 		for i := range 60 {

@@ -15,6 +15,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	p2p "github.com/libp2p/go-libp2p/core/protocol"
 
+	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/protocol"
@@ -27,10 +28,10 @@ func (w world) stranger() host.Host {
 	return h
 }
 
-// send writes raw bytes to peer 0, and returns all that comes back.
-func (w world) send(from host.Host, id p2p.ID, frames []byte) ([]byte, error) {
-	w.ok(from.Connect(w.t.Context(), w.Node(0).AddrInfo()))
-	s, err := from.NewStream(w.t.Context(), w.Node(0).ID(), id)
+// send writes raw bytes to a peer, and returns all that comes back.
+func (w world) send(from host.Host, to int, id p2p.ID, frames []byte) ([]byte, error) {
+	w.ok(from.Connect(w.t.Context(), w.Node(to).AddrInfo()))
+	s, err := from.NewStream(w.t.Context(), w.Node(to).ID(), id)
 	w.ok(err)
 	defer s.Close()
 	_, _ = s.Write(frames)
@@ -62,21 +63,72 @@ func TestBadFramesChangeNothing(t *testing.T) {
 			"another provider": kad(protocol.KadMessage{Type: protocol.AddProvider, Key: string(content("x").Hash()), Providers: []*kbucket.Contact{victim}}),
 		} {
 			for _, id := range []p2p.ID{protocol.DefaultSwarm.Kad(), protocol.DefaultSwarm.Ring()} {
-				if _, err := w.send(h, id, frames); err == nil && (id == protocol.DefaultSwarm.Kad() || name != "invalid record" && name != "another provider") {
+				if _, err := w.send(h, 0, id, frames); err == nil && (id == protocol.DefaultSwarm.Kad() || name != "invalid record" && name != "another provider") {
 					w.t.Errorf("%s on %s did not reset the stream", name, id)
 				}
 			}
 		}
-		frame, err := w.send(h, protocol.DefaultSwarm.Ring(), forged)
-		w.ok(err)
-		body, err := protocol.ReadFrame(bufio.NewReader(bytes.NewReader(frame)), protocol.MaxReply)
-		w.ok(err)
-		if reply, err := protocol.DecodeReply(body, protocol.Public); err != nil || reply.Refusal != protocol.ErrForged.Error() {
-			w.t.Fatalf("a forgery got %+v, %v", reply, err)
+		if reply := w.call(h, 0, protocol.Write{Entry: w.forgery(key)}); reply.Refusal != protocol.ErrForged.Error() {
+			w.t.Fatalf("a forgery got %+v", reply)
 		}
 		w.expect(0, "k", "v")
-		_, err = w.providers(0, "x")
+		_, err := w.providers(0, "x")
 		w.is(err, node.ErrNotFound)
+	})
+}
+
+func answerAll(h host.Host, reply *protocol.Reply) {
+	h.SetStreamHandler(protocol.DefaultSwarm.Ring(), func(s network.Stream) {
+		defer s.Close()
+		for r := bufio.NewReader(s); ; {
+			if _, err := protocol.ReadFrame(r, protocol.MaxRequest); err != nil {
+				return
+			}
+			_, _ = s.Write(reply.Frame(protocol.Public))
+		}
+	})
+}
+
+// call sends one request to a peer, as a server.
+func (w world) call(from host.Host, to int, call protocol.Call) *protocol.Reply {
+	frame, err := w.send(from, to, protocol.DefaultSwarm.Ring(), protocol.Request{Server: contactOf(from), Call: call}.Frame(protocol.Public))
+	w.ok(err)
+	body, err := protocol.ReadFrame(bufio.NewReader(bytes.NewReader(frame)), protocol.MaxReply)
+	w.ok(err)
+	reply, err := protocol.DecodeReply(body, protocol.Public)
+	w.ok(err)
+	return reply
+}
+
+func contactOf(h host.Host) *kbucket.Contact { return kbucket.NewContact(h.ID(), h.Addrs()) }
+
+// The usurper takes the highest term there is, lists only itself as a member,
+// and never runs a round.
+func TestLyingCoordinatorDelaysRepairAndNoMore(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 13}, func(w world) {
+		usurper, outsider := w.stranger(), w.stranger()
+		defer usurper.Close()
+		defer outsider.Close()
+		answerAll(usurper, &protocol.Reply{})
+		keys := slices.DeleteFunc(w.putMany(60), func(key string) bool { // all but those that the usurper should hold
+			target := kbucket.PositionOf(key)
+			return target.Compare(contactOf(usurper).Position(), contactOf(w.Node(w.byDistance(key)[9]).Host()).Position()) < 0
+		})
+		w.ok(w.Kill(0, 1))
+		roster := []*kbucket.Contact{contactOf(usurper)}
+		beat := protocol.Beat{View: protocol.ViewID{Term: uint64(time.Now().Unix())}, Roster: roster, RosterHash: protocol.RosterHash(roster)}
+		for end := time.Now().Add(6 * time.Minute); time.Now().Before(end); time.Sleep(time.Second) {
+			task.Each(w.Live(), 16, func(i int) { w.call(usurper, i, beat) })
+		}
+		if ring := w.Node(2).Ring(); ring.Coordinator != usurper.ID() || ring.Repair.Rounds > 3 {
+			w.t.Fatalf("the usurper did not rule: %+v", ring)
+		}
+		if w.call(usurper, 2, protocol.Pull{Sources: []protocol.Source{{From: contactOf(outsider), Ranges: []kbucket.Prefix{{}}}}}).Refusal == "" {
+			w.t.Fatal("a member agreed to call on an outsider")
+		}
+		w.fullyCopied(0, keys)
+		w.ok(usurper.Close())
+		w.coordinators(2 * time.Minute)
 	})
 }
 
@@ -87,15 +139,7 @@ func TestLyingHolderCannotForgeAValue(t *testing.T) {
 		time.Sleep(time.Second)
 		liar, lie := w.stranger(), &protocol.Reply{Entries: []*protocol.Entry{w.forgery(key)}}
 		defer liar.Close()
-		liar.SetStreamHandler(protocol.DefaultSwarm.Ring(), func(s network.Stream) {
-			defer s.Close()
-			for r := bufio.NewReader(s); ; {
-				if _, err := protocol.ReadFrame(r, protocol.MaxRequest); err != nil {
-					return
-				}
-				_, _ = s.Write(lie.Frame(protocol.Public))
-			}
-		})
+		answerAll(liar, lie)
 		w.ok(liar.Connect(w.t.Context(), w.Node(0).AddrInfo()))
 		w.ok(w.Stop(1)) // every majority now includes the liar
 		w.expect(0, "k", "v")

@@ -58,7 +58,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 		}
 	}()
 	n := &Node{host: config.Host, publisher: config.Publisher, searches: task.NewGroup()}
-	if n.store, err = storage.Open(storage.Config{Dir: config.DataDir, Quota: config.Quota, PublisherQuota: config.PublisherQuota}); err != nil {
+	if n.store, err = storage.Open(storage.Config{Dir: config.DataDir, Quota: config.Quota, PublisherQuota: config.PublisherQuota, Now: config.Now}); err != nil {
 		return nil, err
 	}
 	undo = append(undo, n.store.Close)

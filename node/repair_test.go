@@ -164,6 +164,12 @@ func TestHolderThatReturnsRevivesNothing(t *testing.T) {
 	})
 }
 
+// skewed sets clocks up to two hours wrong, and a little more so at each restart.
+func skewed(i int, c *node.Config) {
+	offset := time.Duration(i%5-2)*time.Hour - time.Duration(time.Now().Second())*time.Second
+	c.Now = func() time.Time { return time.Now().Add(offset) }
+}
+
 // chaos writes under one shared key from anywhere, while the network and the
 // peers fail. It remembers what may be the last word on each key.
 type chaos struct {
@@ -179,7 +185,7 @@ var faultSeeds = flag.Int("seeds", 3, "how many runs of random faults to make") 
 func TestFaultsLoseNothingAndHeal(t *testing.T) {
 	for seed := range uint64(*faultSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			simulate(t, testnet.Config{Peers: 12 + 4*int(seed%3), Seed: seed, Dir: t.TempDir()}, func(w world) {
+			simulate(t, testnet.Config{Peers: 12 + 4*int(seed%3), Seed: seed, Dir: t.TempDir(), Adjust: skewed}, func(w world) {
 				key, _, _ := crypto.GenerateEd25519Key(nil)
 				c := &chaos{world: w, random: rand.New(rand.NewPCG(seed, 0)), team: node.As(key), acked: map[string]node.Receipt{}}
 				for range 6 {

@@ -60,7 +60,7 @@ func (n *Node) Trace(ctx context.Context, key string, opts ...Option) (Trace, er
 	if err != nil {
 		return Trace{}, err
 	}
-	start, target := time.Now(), kbucket.PositionOf(key)
+	start, now, target := time.Now(), n.store.Now(), kbucket.PositionOf(key)
 	visits, err := n.entries.Trace(ctx, call)
 	trace := Trace{Position: target.String(), Visits: []Visit{}, Holders: []peer.ID{}}
 	for i, v := range visits {
@@ -72,9 +72,9 @@ func (n *Node) Trace(ctx context.Context, key string, opts ...Option) (Trace, er
 			visit.Via = v.Via.Contact.ID()
 		}
 		for _, e := range v.Entries {
-			visit.Versions = append(visit.Versions, Version{e.Publisher, e.Sequence, e.Expires, stateOf(e, start)})
+			visit.Versions = append(visit.Versions, Version{e.Publisher, e.Sequence, e.Expires, stateOf(e, now)})
 		}
-		if slices.ContainsFunc(v.Entries, func(e *protocol.Entry) bool { return e.Live(start) }) {
+		if slices.ContainsFunc(v.Entries, func(e *protocol.Entry) bool { return e.Live(now) }) {
 			trace.Holders = append(trace.Holders, visit.Peer)
 		}
 		trace.Visits = append(trace.Visits, visit)

@@ -53,7 +53,7 @@ func (s *Store) Generation() uint64 { return s.changes.Load() }
 // includes tombstones, and expired values that still act as one.
 func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {
 	err = s.view(func(v snapshot) error {
-		return getRow(v, entrySpace+string(address), time.Now(), func(r row) (err error) {
+		return getRow(v, entrySpace+string(address), s.Now(), func(r row) (err error) {
 			e, err = r.entry()
 			return err
 		})
@@ -65,7 +65,7 @@ func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {
 // sorts behind cursor, until visit returns false.
 func (s *Store) Entries(prefix, cursor protocol.Address, visit func(*protocol.Entry) bool) error {
 	return s.view(func(v snapshot) error {
-		return scanRows(v, entrySpace+string(prefix), after(entrySpace+string(cursor)), time.Now(), func(_ string, r row) error {
+		return scanRows(v, entrySpace+string(prefix), after(entrySpace+string(cursor)), s.Now(), func(_ string, r row) error {
 			e, err := r.entry()
 			if err == nil && !visit(e) {
 				return errStop
@@ -80,7 +80,7 @@ func (s *Store) Versions(addresses ...protocol.Address) ([]protocol.Version, err
 	versions := make([]protocol.Version, len(addresses))
 	return versions, s.view(func(v snapshot) error {
 		for i, address := range addresses {
-			if err := getRow(v, entrySpace+string(address), time.Now(), func(r row) (err error) {
+			if err := getRow(v, entrySpace+string(address), s.Now(), func(r row) (err error) {
 				versions[i], err = r.version()
 				return err
 			}); err != nil {
@@ -94,13 +94,13 @@ func (s *Store) Versions(addresses ...protocol.Address) ([]protocol.Version, err
 // Stamps visits, in order, the versions in a range that sort behind cursor,
 // until visit returns false.
 func (s *Store) Stamps(in kbucket.Prefix, cursor protocol.Address, visit func(protocol.Stamp) bool) error {
-	return s.view(func(v snapshot) error { return scanStamps(v, in, cursor, visit) })
+	return s.view(func(v snapshot) error { return scanStamps(v, in, cursor, s.Now(), visit) })
 }
 
-func scanStamps(v snapshot, in kbucket.Prefix, cursor protocol.Address, visit func(protocol.Stamp) bool) error {
+func scanStamps(v snapshot, in kbucket.Prefix, cursor protocol.Address, now time.Time, visit func(protocol.Stamp) bool) error {
 	first := in.First()
 	from := max(entrySpace+string(first[:]), after(entrySpace+string(cursor)))
-	return scanRows(v, entrySpace+string(first[:in.Len()/8]), from, time.Now(), func(key string, r row) error {
+	return scanRows(v, entrySpace+string(first[:in.Len()/8]), from, now, func(key string, r row) error {
 		address := protocol.Address(key[len(entrySpace):])
 		version, err := r.version()
 		if err == nil && (!in.Contains(address.Position()) || !visit(protocol.Stamp{Address: address, Version: version})) {
@@ -116,16 +116,16 @@ func (s *Store) Fingerprints(ranges ...kbucket.Prefix) ([]protocol.Fingerprint, 
 	sums := make([]protocol.Fingerprint, len(ranges))
 	return sums, s.view(func(v snapshot) (err error) {
 		for i := 0; i < len(ranges) && err == nil; i++ {
-			sums[i], err = fingerprint(v, ranges[i])
+			sums[i], err = fingerprint(v, ranges[i], s.Now())
 		}
 		return err
 	})
 }
 
-func fingerprint(v snapshot, in kbucket.Prefix) (sum protocol.Fingerprint, err error) {
+func fingerprint(v snapshot, in kbucket.Prefix, now time.Time) (sum protocol.Fingerprint, err error) {
 	length := max(1, (in.Len()+7)/8)
 	if length > cellBytes {
-		err = scanStamps(v, in, "", func(s protocol.Stamp) bool {
+		err = scanStamps(v, in, "", now, func(s protocol.Stamp) bool {
 			sum = sum.Plus(s.Version.Digest.Fingerprint())
 			return true
 		})

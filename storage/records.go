@@ -39,7 +39,7 @@ func (s *Store) PutRecord(r protocol.Record, sender peer.ID, expires time.Time, 
 // Record returns the value record under key, or nil.
 func (s *Store) Record(key string) (record *protocol.Record, err error) {
 	err = s.view(func(v snapshot) error {
-		return getRow(v, hashed(recordSpace, key), time.Now(), func(r row) error {
+		return getRow(v, hashed(recordSpace, key), s.Now(), func(r row) error {
 			record = &protocol.Record{Key: key, Value: slices.Clone(r.payload)}
 			return nil
 		})
@@ -74,7 +74,7 @@ func (s *Store) Providers(key string, asker peer.ID, limit int) (providers []*kb
 		providers = append(providers, c)
 		return err
 	}
-	prefix, now := hashed(providerSpace, key), time.Now()
+	prefix, now := hashed(providerSpace, key), s.Now()
 	start := hashed(prefix, rand.Text())
 	err = s.view(func(v snapshot) error {
 		scan := func(from, to string) error {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
@@ -60,6 +61,8 @@ type Config struct {
 	// for any one publisher. At a quota nothing is evicted; writes that would
 	// grow the store are refused.
 	Quota, PublisherQuota int64
+	// Now is the clock by which things expire. Nil is time.Now.
+	Now func() time.Time
 }
 
 // Store is a node's storage. It is safe for concurrent use.
@@ -95,6 +98,9 @@ func Open(config Config) (*Store, error) {
 func start(config Config, e engine, held *flock.Flock) (*Store, error) {
 	config.Quota = cmp.Or(config.Quota, DefaultQuota)
 	config.PublisherQuota = cmp.Or(config.PublisherQuota, DefaultPublisherQuota)
+	if config.Now == nil {
+		config.Now = time.Now
+	}
 	s := &Store{config: config, engine: e, lock: held, tasks: task.NewGroup(), writes: make(chan write, maxWaiting)}
 	if err := s.view(func(v snapshot) error {
 		total, err := readCounter(v, totalKey)
@@ -118,6 +124,9 @@ func (s *Store) Close() error {
 	}
 	return err
 }
+
+// Now returns the time by the store's clock.
+func (s *Store) Now() time.Time { return s.config.Now() }
 
 // Bytes returns how much of the quota is used.
 func (s *Store) Bytes() int64 { return s.bytes.Load() }

@@ -75,9 +75,9 @@ func (s *Store) runWriter(ctx context.Context) {
 		case first := <-s.writes:
 			w.fold(first)
 		case <-timer.C:
-			w.tidy(time.Now())
+			w.tidy(w.Now())
 		}
-		timer.Reset(time.Until(time.Unix(0, min(w.sweepAt, w.compactAt))))
+		timer.Reset(time.Unix(0, min(w.sweepAt, w.compactAt)).Sub(w.Now()))
 	}
 }
 
@@ -109,7 +109,7 @@ func (w *writer) transact(fill func(*batch)) error {
 	}
 	var b *batch
 	if err := w.engine.update(func(txn transaction) error {
-		b = newBatch(txn, &w.config, free, time.Now())
+		b = newBatch(txn, &w.config, free, w.Now())
 		fill(b)
 		return b.finish()
 	}); err != nil {

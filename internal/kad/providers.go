@@ -59,7 +59,7 @@ func (d *DHT) Announce(ctx context.Context, key string) (int, error) {
 
 // ProvideLocally makes this node name itself when it is asked for providers of key.
 func (d *DHT) ProvideLocally(key string) error {
-	return d.Store.PutProvider(key, d.Network.Self(), time.Now().Add(recordLife))
+	return d.Store.PutProvider(key, d.Network.Self(), d.Store.Now().Add(recordLife))
 }
 
 // Provide announces key now, and again for as long as the node runs.
@@ -79,7 +79,7 @@ func (d *DHT) provide(ctx context.Context, key string, repeat time.Duration) (in
 	if 2*stored >= kbucket.K {
 		repeat = AnnounceEvery
 	}
-	return stored, d.announcements.Put(key, time.Now().Add(repeat), binary.AppendVarint(nil, int64(min(2*repeat, AnnounceEvery))))
+	return stored, d.announcements.Put(key, repeat, binary.AppendVarint(nil, int64(min(2*repeat, AnnounceEvery))))
 }
 
 // Unprovide stops announcing key, and reports whether it was being announced.

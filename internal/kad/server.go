@@ -74,7 +74,7 @@ func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
 	if i < 0 || !request.Providers[i].Dialable() {
 		return errors.New("a peer can announce only itself, and with an address")
 	}
-	return d.Store.PutProvider(request.Key, request.Providers[i], time.Now().Add(recordLife))
+	return d.Store.PutProvider(request.Key, request.Providers[i], d.Store.Now().Add(recordLife))
 }
 
 // providers lists ourselves at our present addresses, not the recorded ones.
@@ -92,7 +92,7 @@ func (d *DHT) keepRecord(r protocol.Record, sender peer.ID) error {
 	if err := d.CheckRecord(r); err != nil {
 		return err
 	}
-	return d.Store.PutRecord(r, sender, time.Now().Add(recordLife), func(held []byte) bool {
+	return d.Store.PutRecord(r, sender, d.Store.Now().Add(recordLife), func(held []byte) bool {
 		return d.Validators.Validate(r.Key, held) == nil && d.beats(r.Key, held, r.Value)
 	})
 }

@@ -32,7 +32,10 @@ func (m *Member) watchHost(followNAT bool) error {
 		protocols, _ := h.Peerstore().GetProtocols(conn.RemotePeer())
 		m.identified(conn, h.Peerstore().Addrs(conn.RemotePeer()), protocols)
 	}
+	notifiee := &network.NotifyBundle{DisconnectedF: m.disconnected}
+	h.Network().Notify(notifiee)
 	m.tasks.Go(func(ctx context.Context) {
+		defer h.Network().StopNotify(notifiee)
 		defer events.Close()
 		for {
 			select {
@@ -74,5 +77,14 @@ func (m *Member) identified(conn network.Conn, addrs []ma.Multiaddr, protocols [
 		} else if table.Standing(contact).Proven {
 			table.Left(from.ID)
 		}
+	}
+}
+
+// disconnected takes a connection that timed out as a failed request, which
+// keeps the dead out of our replies at no cost. Any other end means nothing.
+func (m *Member) disconnected(_ network.Network, conn network.Conn) {
+	if id := conn.RemotePeer(); transport.TimedOut(conn) && !m.network.Connected(id) {
+		m.DHT.Peers.Vanished(id)
+		m.Entries.Servers.Vanished(id)
 	}
 }

@@ -101,18 +101,21 @@ func (o *Overlay) see(c *kbucket.Contact, seen kbucket.Sighting) (admitted bool)
 // Left records that a peer has stopped serving in good order, or never did.
 // Its silence is then no sign that we are cut off.
 func (o *Overlay) Left(id peer.ID) {
-	c := kbucket.NewContact(id, nil)
 	o.mu.Lock()
 	delete(o.roster.seen, id)
-	evicted := o.table.Standing(c.Position()).Contact != nil && o.table.Failed(c, time.Now())
 	o.mu.Unlock()
-	if evicted {
-		o.config.Changed(id, false)
+	o.Vanished(id)
+}
+
+// Vanished records that a peer is gone, if the table knows it.
+func (o *Overlay) Vanished(id peer.ID) {
+	if c := o.Standing(kbucket.NewContact(id, nil)).Contact; c != nil {
+		o.failed(c, false)
 	}
 }
 
-// failed records that c did not answer. One that is not silent is there, but
-// does not speak our protocol.
+// failed records that c is no server now. Silent says that a request found that
+// out by waiting, which is what patience must expect.
 func (o *Overlay) failed(c *kbucket.Contact, silent bool) {
 	o.mu.Lock()
 	if silent {

@@ -209,7 +209,7 @@ func (p *puller) store(ctx context.Context, entries []*protocol.Entry) error {
 func (p *puller) noteRefused(entries []*protocol.Entry, cause error) {
 	for _, e := range entries {
 		held, _ := p.Store.Versions(e.Address())
-		if held[0].Compare(e.Version()) < 0 && time.Now().Before(e.KeepUntil) && p.gaps.add(e.Address().Position()) {
+		if held[0].Compare(e.Version()) < 0 && p.Store.Now().Before(e.KeepUntil) && p.gaps.add(e.Address().Position()) {
 			p.Log.Warn("this peer cannot hold all that it should", "error", cause)
 		}
 	}

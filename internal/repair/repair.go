@@ -111,7 +111,7 @@ func (r *Repairer) Start() {
 	}
 	run := &running{tasks: task.NewGroup(), orders: make(chan struct{}, maxOrders)}
 	if !r.Uncoordinated {
-		run.ring = ring.Start(ring.Config{Self: r.Self(), Servers: r.Servers, Ask: r.Ask, Changed: r.due.Raise})
+		run.ring = ring.Start(ring.Config{Self: r.Self(), Servers: r.Servers, Ask: r.Ask, Now: r.Store.Now, Changed: r.due.Raise})
 	}
 	r.running.Store(run)
 	run.tasks.Go(r.keepRepaired)

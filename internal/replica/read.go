@@ -23,9 +23,9 @@ var ErrRegressed = errors.New("the holders that answered lack a newer version, w
 // routing.ErrNotFound. Stale is set if the node is cut off.
 func (r *Replicas) Read(ctx context.Context, call protocol.Read) (entries []*protocol.Entry, stale bool, err error) {
 	err = r.operate(ctx, func() (tail func(context.Context), err error) {
-		floor := r.memory.recall(call, time.Now())
+		floor := r.memory.recall(call, r.Store.Now())
 		rd, err := r.gather(ctx, call, func(rd *reading) bool {
-			live, err := above(floor, rd.newest, time.Now())
+			live, err := above(floor, rd.newest, r.Store.Now())
 			return err == nil && len(live) > 0
 		})
 		if stale = errors.Is(err, overlay.ErrCutOff); err != nil && !stale {
@@ -41,7 +41,7 @@ func (r *Replicas) Read(ctx context.Context, call protocol.Read) (entries []*pro
 }
 
 func (rd *reading) result(ctx context.Context, floor []mark) ([]*protocol.Entry, error) {
-	live, err := above(floor, rd.newest, time.Now())
+	live, err := above(floor, rd.newest, rd.replicas.Store.Now())
 	for i := 0; err == nil && i < len(live); i++ {
 		err = rd.complete(ctx, live[i].Publisher)
 	}
@@ -49,7 +49,7 @@ func (rd *reading) result(ctx context.Context, floor []mark) ([]*protocol.Entry,
 		return nil, err
 	}
 	// A fetch may have brought a newer version still.
-	now := time.Now()
+	now := rd.replicas.Store.Now()
 	rd.replicas.memory.remember(now, slices.Collect(maps.Values(rd.newest))...)
 	if live, err = above(floor, rd.newest, now); err == nil && len(live) == 0 {
 		err = routing.ErrNotFound

@@ -95,7 +95,7 @@ func (rd *reading) merge(e *protocol.Entry, verified bool) {
 	if order < 0 || order == 0 && (held.Whole() || !e.Whole()) {
 		return
 	}
-	if e.Address().Within(rd.call.Prefix()) && time.Now().Before(e.KeepUntil) && (verified || e.Verify(rd.replicas.Swarm) == nil) {
+	if e.Address().Within(rd.call.Prefix()) && rd.replicas.Store.Now().Before(e.KeepUntil) && (verified || e.Verify(rd.replicas.Swarm) == nil) {
 		rd.newest[e.Publisher] = e
 	}
 }

@@ -35,7 +35,7 @@ func (r *Replicas) scheduleRenewal(e *protocol.Entry, signer crypto.PrivKey) (er
 		}
 	}
 	payload := append(append(binary.AppendUvarint(nil, uint64(len(key))), key...), e.Marshal()...)
-	return r.renewals.Put(string(e.Address()), time.Now().Add(renewAfter), payload)
+	return r.renewals.Put(string(e.Address()), renewAfter, payload)
 }
 
 // renewal returns nil if this node renews nothing at the address.
@@ -75,10 +75,10 @@ func (r *Replicas) renew(ctx context.Context, address protocol.Address) (tail fu
 	if err != nil {
 		return nil, err
 	}
-	if own.ended(rd.newest[call.Publisher], time.Now()) {
+	if own.ended(rd.newest[call.Publisher], r.Store.Now()) {
 		return nil, r.renewals.Delete(string(address))
 	}
-	e, err := protocol.Sign(r.Swarm, cmp.Or(own.signer, r.Key), own.entry.Renew(time.Now()), own.entry.Value())
+	e, err := protocol.Sign(r.Swarm, cmp.Or(own.signer, r.Key), own.entry.Renew(r.Store.Now()), own.entry.Value())
 	if err != nil {
 		return nil, err
 	}

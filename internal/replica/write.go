@@ -56,7 +56,7 @@ func (r *Replicas) Write(ctx context.Context, change Change) (receipt Receipt, e
 			if err != nil {
 				return nil, err
 			}
-			header := protocol.Succeed(previous, change.Kind, change.Key, change.Subkey, change.TTL, time.Now())
+			header := protocol.Succeed(previous, change.Kind, change.Key, change.Subkey, change.TTL, r.Store.Now())
 			e, err := protocol.Sign(r.Swarm, signer, header, change.Value)
 			if err != nil {
 				return nil, err
@@ -77,7 +77,7 @@ func (r *Replicas) Write(ctx context.Context, change Change) (receipt Receipt, e
 // Header if there is none and none is required.
 func (r *Replicas) predecessor(ctx context.Context, call protocol.Read, required bool) (protocol.Header, *reading, error) {
 	// What we wrote ourselves counts even if its holders are gone.
-	known := r.memory.recall(call, time.Now())
+	known := r.memory.recall(call, r.Store.Now())
 	own, err := r.renewal(call.Prefix())
 	if err != nil {
 		return protocol.Header{}, nil, err
@@ -164,7 +164,7 @@ func (wr *writing) await(ctx context.Context, signer crypto.PrivKey) (Receipt, e
 		}
 		return receipt, err
 	}
-	r.memory.remember(time.Now(), wr.entry)
+	r.memory.remember(r.Store.Now(), wr.entry)
 	if err := r.scheduleRenewal(wr.entry, signer); err != nil {
 		return receipt, fmt.Errorf("the entry is on %d holders, but this peer could not note whether to renew it: %w", receipt.Copies, err)
 	}

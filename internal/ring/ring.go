@@ -29,6 +29,7 @@ const (
 type Config struct {
 	Self    *kbucket.Contact
 	Servers *overlay.Overlay
+	Now     func() time.Time
 	// Ask sends one request.
 	Ask func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.Reply, error)
 	// Changed is told when the members or the coordinator change. It must not block.
@@ -69,7 +70,7 @@ func Start(config Config) *Ring {
 func (r *Ring) Stop(ctx context.Context) {
 	r.tasks.Close()
 	r.mu.Lock()
-	sends := r.machine.Resign(time.Now())
+	sends := r.machine.Resign(r.config.Now())
 	r.mu.Unlock()
 	task.Each(sends, protocol.MaxRing, func(s Send) {
 		_, _ = r.config.Ask(ctx, s.To, s.Call) // one who misses it waits out the lease
@@ -114,7 +115,7 @@ func (r *Ring) Handle(from *kbucket.Contact, call protocol.Call) (standing proto
 func (r *Ring) do(event func(*Machine, time.Time) []Send) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	m, now := r.machine, time.Now()
+	m, now := r.machine, r.config.Now()
 	if !r.observed {
 		r.observe()
 	}
@@ -155,7 +156,7 @@ func (r *Ring) keepTime(ctx context.Context) {
 			return nil
 		})
 		r.mu.Lock()
-		wait = time.Until(r.wakeAt)
+		wait = r.wakeAt.Sub(r.config.Now())
 		r.mu.Unlock()
 	}
 }
@@ -203,7 +204,7 @@ func (r *Ring) survey(ctx context.Context) {
 	for step := range w.Steps(ctx) {
 		// One that refuses is still joining, or is leaving, and would swallow tokens.
 		if step.From != nil && step.Reply.Refusal == "" {
-			answers, arrived = append(answers, Answer{step.From.Contact, step.Reply.Standing}), append(arrived, time.Now())
+			answers, arrived = append(answers, Answer{step.From.Contact, step.Reply.Standing}), append(arrived, r.config.Now())
 		}
 	}
 	if w.Err(ctx) != nil {

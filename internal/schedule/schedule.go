@@ -39,8 +39,9 @@ func New(notes storage.Notebook, log *slog.Logger) *Schedule {
 	return &Schedule{notes: notes, log: log}
 }
 
-// Put adds or replaces a job.
-func (s *Schedule) Put(name string, due time.Time, payload []byte) error {
+// Put adds or replaces a job, which is due after the given wait.
+func (s *Schedule) Put(name string, wait time.Duration, payload []byte) error {
+	due := time.Now().Add(wait)
 	err := s.notes.Put(name, append(binary.BigEndian.AppendUint64(nil, uint64(due.UnixNano())), payload...))
 	s.expect(due.UnixNano())
 	return err

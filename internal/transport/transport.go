@@ -18,6 +18,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	manet "github.com/multiformats/go-multiaddr/net"
+	"github.com/quic-go/quic-go"
 
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
@@ -53,6 +54,13 @@ func RemoteOf(conn network.Conn) Remote {
 	ip, _ := manet.ToIP(addr) // a transport with no IP address is in no group
 	parsed, _ := netip.AddrFromSlice(ip)
 	return Remote{conn.RemotePeer(), parsed, protocol.ScopeOf(addr)}
+}
+
+// TimedOut reports whether a closed connection ended because the peer stopped
+// answering QUIC's keep-alives.
+func TimedOut(conn network.Conn) bool {
+	var session *quic.Conn
+	return conn.As(&session) && errors.As(context.Cause(session.Context()), new(*quic.IdleTimeoutError))
 }
 
 // Network sends and serves requests on one host. It is safe for concurrent use.

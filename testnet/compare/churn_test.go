@@ -25,7 +25,7 @@ import (
 var churnFor = flag.Duration("churn", 24*time.Hour, "how much simulated time TestChurn covers") //nolint:gochecknoglobals // flags are global
 
 const (
-	churnPeers, churnKeys = 32, 100
+	churnPeers, churnKeys = 24, 100
 	medianUptime          = 10 * time.Minute
 )
 
