@@ -131,6 +131,14 @@ func TestCutOffNodeClaimsNothing(t *testing.T) {
 	}
 }
 
+func TestIdleNodeNoticesThatItIsCutOff(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 2}, func(w world) {
+		w.ok(w.Kill(1))
+		time.Sleep(time.Minute)
+		w.expectState(0, node.CutOff)
+	})
+}
+
 func TestServersThatLeaveInGoodOrderAreNotMissed(t *testing.T) {
 	simulate(t, testnet.Config{Peers: 8}, func(w world) {
 		w.ok(w.Stop(1, 2, 3, 4, 5, 6, 7))

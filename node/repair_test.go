@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/testnet"
 )
@@ -129,6 +131,26 @@ func TestSurplusStaysWhileACloserHolderLacksIt(t *testing.T) {
 			if got := w.holders(key); len(got) < 8 {
 				w.t.Fatalf("%q is down to %v", key, got)
 			}
+		}
+	})
+}
+
+func TestNoCopyIsSurplusWhileIdsCrowdRoundItsKey(t *testing.T) {
+	target := kbucket.PositionOf("k")
+	grind := func(i int, c *node.Config) {
+		for i >= 8 {
+			c.Identity, _, _ = crypto.GenerateEd25519Key(nil)
+			if id, _ := peer.IDFromPrivateKey(c.Identity); target.CommonBits(kbucket.NewContact(id, nil).Position()) >= 8 {
+				return
+			}
+		}
+	}
+	simulate(t, testnet.Config{Peers: 8, Adjust: grind}, func(w world) {
+		w.put(0, "k", "v")
+		w.ok(w.Add(w.t.Context(), 8))
+		time.Sleep(13 * time.Minute)
+		if got := w.holders("k"); len(got) != 16 {
+			w.t.Fatalf("%d peers hold it, want the crowd and the 8 that it displaced", len(got))
 		}
 	})
 }

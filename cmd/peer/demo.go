@@ -21,7 +21,7 @@ import (
 const (
 	demoPeers          = 32
 	demoKey, demoValue = "greeting", "hello, swarm"
-	demoLimit          = 100 * time.Second
+	demoLimit          = 5 * time.Minute // it takes about 20 s
 )
 
 func (c *cli) demo() *cobra.Command {

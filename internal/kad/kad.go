@@ -145,11 +145,7 @@ func (d *DHT) Verdict(ctx context.Context, unreached error) error {
 
 // shortfall returns ErrCutOff if a whole walk found too few servers.
 func (d *DHT) shortfall(w *walk) error {
-	found, serving := len(w.Answered()), d.Serving.Load()
-	if serving {
-		found++
-	}
-	return d.Peers.Shortfall(found, serving)
+	return d.Peers.Shortfall(len(w.Answered()), d.Serving.Load())
 }
 
 // miss returns the error for a walk that ended without what it looked for.

@@ -153,9 +153,15 @@ func (m *Member) rejoined() {
 	m.Rejoin()
 }
 
-// CutOff reports whether the last look found the node cut off.
+// CutOff reports whether the last lookup, or the tables now, show the node to be
+// cut off.
 func (m *Member) CutOff() bool {
-	return m.Entries.Servers.CutOff() || m.DHT.Peers.CutOff() && m.DHT.Peers.Len() == 0
+	if state, _ := m.readiness.get(); !state.settled {
+		return false
+	}
+	peers, servers := m.DHT.Peers, m.Entries.Servers
+	return peers.Len() == 0 && (peers.Expects() || peers.CutOff()) ||
+		servers.CutOff() || servers.Shortfall(servers.Len(), m.serving.Load()) != nil
 }
 
 // Close leaves the swarm in good order.

@@ -18,9 +18,13 @@ func (o *Overlay) Expects() bool {
 	return len(o.roster.seen) > 0
 }
 
-// Shortfall returns ErrCutOff if a lookup that found this many servers found
-// fewer than half of those expected. Both count the node itself if it serves.
-func (o *Overlay) Shortfall(found int, serving bool) error {
+// Shortfall returns ErrCutOff if this many other servers, and the node itself if
+// it serves, are fewer than half of those expected.
+func (o *Overlay) Shortfall(others int, serving bool) error {
+	found := others
+	if serving {
+		found++
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if expected := o.roster.expected(serving, time.Now()); 2*found < expected {

@@ -7,7 +7,6 @@ package repair
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/ring"
@@ -282,10 +282,16 @@ func (r *Repairer) offer(ctx context.Context, staying bool) {
 	task.Each(p.Members, protocol.MaxRing, func(c *kbucket.Contact) {
 		i := p.Index(c.ID())
 		sums, _ := r.Store.Fingerprints(p.Shared(i, i)...)
-		if c.ID() != r.Self().ID() && slices.ContainsFunc(sums, func(f protocol.Fingerprint) bool { return f.Count > 0 }) {
+		if c.ID() != r.Self().ID() && slices.ContainsFunc(sums, func(f protocol.Fingerprint) bool { return f.Count > 0 }) && r.answers(ctx, c) {
 			r.order(ctx, c, protocol.Source{From: r.Self(), Ranges: p.Shared(i, i)})
 		}
 	})
 }
 
-var errNotInRing = errors.New("this server takes no part in repair just now")
+// answers keeps a dead neighbour from using up a hand-over's whole wait.
+func (r *Repairer) answers(ctx context.Context, c *kbucket.Contact) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*r.Servers.Patience(c, lookup.Quick).GiveUp)
+	defer cancel()
+	_, err := r.Ask(ctx, c, protocol.Compare{})
+	return err == nil
+}

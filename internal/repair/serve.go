@@ -23,7 +23,10 @@ const (
 	stampBytes = 64
 )
 
-var errNotCoordinator = errors.New("the sender is not this server's coordinator, or has another roster")
+var (
+	errNotCoordinator = errors.New("the sender is not this server's coordinator, or has another roster")
+	errNotInRing      = errors.New("this server takes no part in repair just now")
+)
 
 // Answer fills in the reply to a request of repair or of the ring. Server is
 // the asker's contact, or nil if it is a client.

@@ -123,7 +123,8 @@ func (r *Replicas) others(w *walk) int {
 
 // connected reports whether the answers so far rule out being cut off.
 func (r *Replicas) connected(w *walk) bool {
-	return r.others(w) > 0 && r.Servers.Shortfall(count(w.Front(), answered), r.Serving.Load()) == nil
+	others := r.others(w)
+	return others > 0 && r.Servers.Shortfall(others, r.Serving.Load()) == nil
 }
 
 // gather reads until it has a quorum whose result satisfies enough, or every

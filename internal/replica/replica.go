@@ -170,17 +170,14 @@ func (r *Replicas) find(ctx context.Context, c *kbucket.Contact, key string) ([]
 // Judge returns overlay.ErrCutOff or ErrNoServers unless a lookup that found
 // this many other servers lets the node speak for the swarm.
 func (r *Replicas) Judge(ctx context.Context, others int) (err error) {
-	found, serving := others, r.Serving.Load()
-	if serving {
-		found++
-	}
+	serving := r.Serving.Load()
 	if others == 0 {
 		err = r.Isolation(ctx)
 	}
 	if err == nil {
-		err = r.Servers.Shortfall(found, serving)
+		err = r.Servers.Shortfall(others, serving)
 	}
-	if err == nil && found == 0 {
+	if err == nil && others == 0 && !serving {
 		return ErrNoServers
 	}
 	if err == nil || errors.Is(err, overlay.ErrCutOff) {

@@ -36,7 +36,7 @@ const (
 
 var (
 	// ErrUnsupported means that the peer is there, but does not serve the protocol.
-	ErrUnsupported = errors.New("the peer does not serve this protocol")
+	ErrUnsupported = errors.New("the peer is a client, or is in another swarm")
 	// ErrLocal marks a failure that says nothing about the peer.
 	ErrLocal = errors.New("this host is out of resources")
 )

@@ -78,13 +78,9 @@ func crashAndRepair(t *testing.T, coordinated bool) {
 
 // copiesOn counts the keys that a peer should hold.
 func copiesOn(swarm *testnet.Swarm, i int, keys []string) (n int64) {
-	var live []*kbucket.Contact
-	for id := range swarm.Rings() {
-		live = append(live, kbucket.NewContact(id, nil))
-	}
-	p := placement.New(kbucket.Prefix{}, live...)
+	live := contactsOf(swarm)
 	for _, key := range keys {
-		if p.Holds(p.Index(swarm.Node(i).ID()), new(kbucket.PositionOf(key))) {
+		if slices.Contains(holders(live, key), swarm.Node(i).ID()) {
 			n++
 		}
 	}
