@@ -216,7 +216,7 @@ func TestFaultsLoseNothingAndHeal(t *testing.T) {
 					time.Sleep(time.Duration(c.random.IntN(25)) * time.Second)
 				}
 				c.heal()
-				c.coordinators(5 * time.Minute)
+				c.coordinators(3 * time.Minute)
 				c.fullyCopied(5*time.Minute, slices.Collect(maps.Keys(c.acked)))
 				c.coordinators(time.Minute)
 				c.checkWinners()

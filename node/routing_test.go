@@ -38,7 +38,7 @@ func (w world) name(records int) (string, [][]byte) {
 	w.ok(err)
 	values := make([][]byte, records)
 	for i := range values {
-		record, err := ipns.NewRecord(key, path.FromCid(content("x")), uint64(i), time.Now().Add(day), time.Minute)
+		record, err := ipns.NewRecord(key, path.FromCid(content("x")), uint64(i), time.Now().Add(10*time.Minute), time.Minute)
 		w.ok(err)
 		values[i], err = ipns.MarshalRecord(record)
 		w.ok(err)
@@ -121,7 +121,7 @@ func TestTheBestRecordWinsAndSpreads(t *testing.T) {
 		if w.Node(5).PutValue(ctx, key, values[0]) == nil {
 			w.t.Fatal("an older record was accepted")
 		}
-		time.Sleep(day)
+		time.Sleep(10 * time.Minute) // servers still hold the record, but it is no longer valid
 		_, err = w.Node(3).GetValue(ctx, key)
 		w.is(err, routing.ErrNotFound)
 	})

@@ -216,4 +216,10 @@ func TestPatienceFollowsTheNetwork(t *testing.T) {
 	if holder, suspect := pace.Patience(kbucket.Standing{}, Thorough), pace.Patience(kbucket.Standing{Suspect: true}, Thorough); holder.GiveUp < minTimeout || suspect.GiveUp >= minTimeout {
 		t.Fatalf("a holder gets %+v and a suspect %+v", holder, suspect)
 	}
+	for range 10 {
+		pace.Succeeded(9 * time.Second)
+	}
+	if pace.Typical() > 300*ms {
+		t.Fatalf("a few held-up answers made the typical request %v", pace.Typical())
+	}
 }

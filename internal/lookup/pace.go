@@ -89,6 +89,15 @@ func (p *Pace) Reserve(width int) int {
 	return min(width/2, int(3*p.failing*float64(width)))
 }
 
+// Typical returns how long a request usually takes with its handshake. Unlike
+// patience, it ignores the few answers that an outage held up for seconds.
+func (p *Pace) Typical() time.Duration {
+	if len(p.sorted) == 0 {
+		return jitter
+	}
+	return 2*p.sorted[len(p.sorted)/2] + jitter
+}
+
 // Patience returns how long to wait for a peer of the given standing.
 func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 	step := peer.RTT

@@ -177,6 +177,13 @@ func (o *Overlay) Patience(c *kbucket.Contact, care lookup.Care) lookup.Patience
 	return o.pace.Patience(o.table.Standing(c.Position()), care)
 }
 
+// Typical returns how long a request usually takes.
+func (o *Overlay) Typical() time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.pace.Typical()
+}
+
 // Save returns what a restart needs. Contacts that do not answer now fill any
 // room that is left, so an outage never wipes the way back.
 func (o *Overlay) Save() Saved {

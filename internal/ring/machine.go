@@ -49,7 +49,7 @@ type Machine struct {
 	draw election.Draw
 
 	known []*kbucket.Contact // the servers that we take to be alive
-	step  time.Duration      // how long one request may take
+	step  time.Duration      // how long one request usually takes
 
 	// The view lasts until its lease ends; the fields stay after that.
 	view     protocol.ViewID
@@ -73,7 +73,7 @@ func NewMachine(self *kbucket.Contact, draw election.Draw) *Machine {
 }
 
 // Observe tells the machine which other servers are alive, and how long a
-// request to one of them may take.
+// request to one of them usually takes.
 func (m *Machine) Observe(known []*kbucket.Contact, step time.Duration) {
 	m.known, m.step = known, step
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
@@ -145,7 +144,7 @@ func (r *Ring) do(event func(*Machine, time.Time) []Send) {
 
 func (r *Ring) observe() {
 	r.observed = true
-	r.machine.Observe(r.config.Servers.Alive(), r.config.Servers.Patience(r.config.Self, lookup.Quick).Slow)
+	r.machine.Observe(r.config.Servers.Alive(), r.config.Servers.Typical())
 }
 
 func (r *Ring) keepTime(ctx context.Context) {

@@ -111,7 +111,9 @@ func (w *world) joinStock(p *participant, through peer.AddrInfo) {
 	for p.stock().RoutingTable().Size() == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
-	<-p.stock().ForceRefresh() // a time-out on a bad link leaves it usable
+	if err := <-p.stock().ForceRefresh(); err != nil {
+		w.t.Log("stock joined, but its refresh was incomplete:", err)
+	}
 }
 
 func (w *world) ourPeer(mode node.Mode, through ...peer.AddrInfo) *participant {
