@@ -62,7 +62,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	undo = append(undo, n.store.Close)
-	state, err := member.LoadState(config.DataDir, swarm)
+	state, err := member.LoadState(config.DataDir, swarm, n.store.Bytes() > 0)
 	if errors.Is(err, member.ErrOtherSwarm) {
 		return nil, invalid(err)
 	} else if err != nil {

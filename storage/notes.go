@@ -23,7 +23,7 @@ func (s *Store) Notebook(title string) Notebook {
 	return Notebook{s, noteSpace + title + "/"}
 }
 
-// Put stores a note of at most 128 KiB.
+// Put stores a note of at most 100 KiB.
 func (n Notebook) Put(name string, value []byte) error {
 	return n.store.commit(func(b *batch) error { return b.put(n.prefix+name, row{payload: value}, nil) })
 }

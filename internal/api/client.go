@@ -37,8 +37,6 @@ type Client struct {
 	// Grace is how long to wait for a peer that has been launched, but has not
 	// locked its folder yet.
 	Grace time.Duration
-	// HTTP carries the requests. Nil is a client that uses no proxy.
-	HTTP *http.Client
 }
 
 // call sends a request once the peer serves. The files of a peer that was
@@ -90,10 +88,7 @@ func (c Client) send(ctx context.Context, method, path string, p Params, body []
 	if err := p.encode(r); err != nil {
 		return err
 	}
-	client := c.HTTP
-	if client == nil {
-		client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}} // and no proxy
 	response, err := client.Do(r)
 	if err != nil {
 		return fmt.Errorf("the peer on %s did not answer: %w", c.Dir, errors.Unwrap(err))

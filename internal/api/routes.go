@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/protocol"
@@ -45,7 +47,10 @@ func (s *Server) Status() Status {
 		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving,
 		Peers: n.Peers, Servers: n.Servers, Stored: n.Stored, API: s.url, PID: os.Getpid(),
 	}
-	for _, addr := range s.node.AddrInfo().Addrs {
+	// The first is the one that people paste, so it should carry farthest.
+	addrs := s.node.AddrInfo().Addrs
+	slices.SortStableFunc(addrs, func(a, b ma.Multiaddr) int { return cmp.Compare(protocol.ScopeOf(a), protocol.ScopeOf(b)) })
+	for _, addr := range addrs {
 		status.Addrs = append(status.Addrs, fmt.Sprintf("%s/p2p/%s", addr, status.ID))
 	}
 	return status

@@ -53,8 +53,9 @@ type savedOverlay struct {
 	Silent map[string]time.Duration `json:"silent_ns"`
 }
 
-// LoadState returns the state in a locked data folder, or a fresh one.
-func LoadState(dataDir string, swarm protocol.Swarm) (*State, error) {
+// LoadState returns the state in a locked data folder, or a fresh one. A folder
+// with no data and no contacts may change its swarm, as after a mistyped name.
+func LoadState(dataDir string, swarm protocol.Swarm, hasData bool) (*State, error) {
 	state := &State{Swarm: swarm, Ports: map[string]string{}}
 	if dataDir == "" {
 		return state, nil
@@ -69,9 +70,10 @@ func LoadState(dataDir string, swarm protocol.Swarm) (*State, error) {
 	if err := json.Unmarshal(text, state); err != nil || state.Ports == nil {
 		return nil, fmt.Errorf("%w: %s is unreadable; remove it, and join again through a bootstrap peer", storage.ErrDamaged, state.file)
 	}
-	if state.Swarm != swarm {
+	if state.Swarm != swarm && (hasData || len(state.Peers.Contacts) > 0) {
 		return nil, fmt.Errorf("%w: name its swarm, %q, or use another folder for %q", ErrOtherSwarm, state.Swarm, swarm)
 	}
+	state.Swarm = swarm
 	return state, nil
 }
 

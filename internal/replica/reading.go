@@ -202,7 +202,7 @@ func (rd *reading) complete(ctx context.Context, publisher peer.ID) error {
 }
 
 // repair hears the remaining holders out, and sends each what it lacks. It is
-// best effort: catch-up mends what it misses.
+// best effort: the next round mends what it misses.
 func (rd *reading) repair(ctx context.Context) {
 	if rd.run(ctx, never) != nil {
 		return

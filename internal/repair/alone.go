@@ -1,0 +1,94 @@
+package repair
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+// CatchUp fetches what the neighbours that can be reached hold of this server's
+// ranges. If it has entries of its own, it then has them do the same.
+func (r *Repairer) CatchUp(ctx context.Context) error {
+	had := r.Store.Bytes() > 0
+	if err := r.repairAlone(ctx, true); err != nil {
+		return err
+	}
+	r.caughtUp.Store(true)
+	if r.Start(); had {
+		if run := r.running.Load(); run != nil {
+			run.tasks.Go(func(ctx context.Context) { r.offer(ctx, true) })
+		}
+	}
+	return nil
+}
+
+// repairAlone compares with each partner what both should hold. Widely, it
+// compares all that we should hold with every neighbour, since the former
+// holders may be anywhere near.
+func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
+	p := r.placement()
+	self := p.Index(r.Self().ID())
+	partners := p.Members
+	if widely {
+		partners = placement.Inside(kbucket.Prefix{}, append(r.Servers.Closest(r.Servers.Position(), kbucket.K, ""), partners...)...)
+	}
+	var sources []*protocol.Source
+	for i, c := range partners {
+		if widely {
+			i = self
+		}
+		if ranges := p.Shared(self, i); c.ID() != r.Self().ID() && len(ranges) > 0 {
+			sources = append(sources, &protocol.Source{From: c, Ranges: ranges})
+		}
+	}
+	// All are asked at once, so that the dead cost one wait between them.
+	task.Each(sources, protocol.MaxRing, func(s *protocol.Source) { s.Ranges = r.differing(ctx, *s) })
+	// Nearest first: they share the most with us.
+	slices.SortFunc(sources, func(a, b *protocol.Source) int {
+		return r.Servers.Position().Compare(a.From.Position(), b.From.Position())
+	})
+	for _, s := range sources {
+		_, err := r.pull(ctx, *s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
+		r.logged(ctx, err) // the other partners hold the same entries
+	}
+	r.count(func(s *Stats) { s.AloneRounds, s.LastRound = s.AloneRounds+1, time.Now() })
+	return ctx.Err()
+}
+
+// offer has every server that holds part of our ranges pull what it lacks of
+// them. If we are not staying, those are the holders once we are gone.
+func (r *Repairer) offer(ctx context.Context, staying bool) {
+	if sum, err := r.Store.Fingerprints(kbucket.Prefix{}); err != nil || sum[0].Count == 0 {
+		return
+	}
+	p := r.placement()
+	if !staying {
+		others := r.Servers.Alive()
+		region := p.Region
+		for first := region.First(); region.Len() > 0 && len(placement.Inside(region, others...)) < placement.R; {
+			region = first.Prefix(region.Len() - 1) // the ring merges as we go
+		}
+		p = placement.New(region, others...)
+	}
+	task.Each(p.Members, protocol.MaxRing, func(c *kbucket.Contact) {
+		i := p.Index(c.ID())
+		sums, _ := r.Store.Fingerprints(p.Shared(i, i)...)
+		if c.ID() != r.Self().ID() && slices.ContainsFunc(sums, func(f protocol.Fingerprint) bool { return f.Count > 0 }) && r.answers(ctx, c) {
+			r.order(ctx, c, protocol.Source{From: r.Self(), Ranges: p.Shared(i, i)})
+		}
+	})
+}
+
+// answers keeps a dead neighbour from using up a hand-over's whole wait.
+func (r *Repairer) answers(ctx context.Context, c *kbucket.Contact) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*r.Servers.Patience(c, lookup.Quick).GiveUp)
+	defer cancel()
+	_, err := r.Ask(ctx, c, protocol.Compare{})
+	return err == nil
+}
