@@ -3,6 +3,8 @@ package node_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -177,20 +179,22 @@ func TestConcurrentWritesUnderOneKeyAgreeOnAWinner(t *testing.T) {
 }
 
 func TestNodeNeverGoesBackToAnOlderVersion(t *testing.T) {
-	client := func(i int, c *node.Config) {
-		if i == 3 {
-			c.Mode = node.Client
+	config, backup := lastIsClient(2), t.TempDir()
+	config.Dir = t.TempDir()
+	simulate(t, config, func(w world) {
+		holder := filepath.Join(config.Dir, "0")
+		whileStopped := func(change func() error) {
+			w.ok(w.Stop(0))
+			w.ok(change())
+			w.ok(w.Restart(w.t.Context(), 0))
+			time.Sleep(time.Minute)
 		}
-	}
-	simulate(t, testnet.Config{Peers: 4, Adjust: client}, func(w world) {
-		w.put(3, "k", "old")
-		time.Sleep(time.Second)
-		w.isolate(2)
-		w.put(3, "k", "new")
-		time.Sleep(time.Minute)
-		w.ok(w.Stop(0, 1))
-		w.net.Block(nil)
-		w.is(w.tryGet(3, "k"), node.ErrRegressed)
+		w.put(1, "k", "old")
+		whileStopped(func() error { return os.CopyFS(backup, os.DirFS(holder)) })
+		w.put(1, "k", "new")
+		whileStopped(func() error { return errors.Join(os.RemoveAll(holder), os.Rename(backup, holder)) })
+		w.expect(0, "k", "old")
+		w.is(w.tryGet(1, "k"), node.ErrRegressed)
 	})
 }
 
