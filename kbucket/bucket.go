@@ -1,18 +1,27 @@
 package kbucket
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// slot is what one table knows of one contact. It takes 32 bytes.
+// slot is what one table knows of one contact.
 type slot struct {
-	contact  *Contact
-	at       int64  // Unix nanoseconds of the last answer or failure; of the last mention, if never proven
-	rtt      uint32 // smoothed, in microseconds; 0 is unknown
-	group    group
-	failures uint8 // in a row
-	proven   bool  // it has answered us at some time
+	contact   *Contact
+	lead      uint64 // the first bits of its position, so that searches stay in the slice
+	at        int64  // Unix nanoseconds of the last answer or failure
+	mentioned int64  // Unix nanoseconds of when another peer last named it
+	rtt       uint32 // smoothed, in microseconds; 0 is unknown
+	group     group
+	failures  uint8 // in a row
+	proven    bool  // it has answered us at some time
+}
+
+// latest returns when there was last word of the contact.
+func (s *slot) latest() int64 { return max(s.at, s.mentioned) }
+
+// alive reports whether the contact answered its last request.
+func (s *slot) alive() bool { return s.proven && s.failures == 0 }
+
+func (s *slot) promising(now time.Time) bool {
+	return s.failures == 0 && now.UnixNano()-s.latest() < int64(SpareLife)
 }
 
 func (s *slot) idle(now time.Time) time.Duration {
@@ -38,44 +47,28 @@ func (s *slot) lost() bool { return s.proven && s.failures > 0 }
 // the table's own position.
 type bucket struct {
 	members []slot // at most K, oldest first; each answered its last request
-	spares  []slot // replacements, hearsay and contacts that failed
-	looked  int64  // Unix nanoseconds of the last lookup that ended in this bucket
+	spares  spares
+	looked  int64 // Unix nanoseconds of the last lookup that ended in this bucket
 }
 
-func indexOf(slots []slot, p *Position) int {
-	for i := range slots {
-		if slots[i].contact.position == *p {
+// member returns the index of the member at p, or -1.
+func (b *bucket) member(p *Position) int {
+	lead := p.word(0)
+	for i := range b.members {
+		if b.members[i].lead == lead && b.members[i].contact.position == *p {
 			return i
 		}
 	}
 	return -1
 }
 
-// take removes the slot for p from slots and returns it.
-func take(slots *[]slot, p *Position) (slot, bool) {
-	i := indexOf(*slots, p)
-	if i < 0 {
-		return slot{}, false
+// slot returns the member or spare at p, or nil.
+func (b *bucket) slot(p *Position) *slot {
+	if i := b.member(p); i >= 0 {
+		return &b.members[i]
 	}
-	s := (*slots)[i]
-	*slots = slices.Delete(*slots, i, i+1)
-	return s, true
-}
-
-// keepSpare adds s. At the limit it takes the place of the stalest spare;
-// hearsay displaces only hearsay, so lies cannot flush out real peers.
-func (b *bucket) keepSpare(s slot, limit int) {
-	if len(b.spares) < limit {
-		b.spares = append(b.spares, s)
-		return
+	if i, ok := b.spares.find(p); ok {
+		return &b.spares[i]
 	}
-	worst := &b.spares[0]
-	for i := range b.spares {
-		if c := &b.spares[i]; !c.proven && worst.proven || c.proven == worst.proven && c.at < worst.at {
-			worst = c
-		}
-	}
-	if s.proven || !worst.proven {
-		*worst = s
-	}
+	return nil
 }

@@ -1,10 +1,12 @@
 package kbucket
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 )
@@ -16,9 +18,10 @@ const maxAddrBytes = 2048
 // Contact is a peer and the addresses at which to dial it. It never changes,
 // so tables and goroutines share one by pointer.
 type Contact struct {
-	position Position
-	id       peer.ID
-	addrs    []byte // each: two bytes of length, then a binary multiaddr
+	position  Position
+	id        peer.ID
+	addrs     []byte // each: two bytes of length, then a binary multiaddr
+	datagrams bool
 }
 
 // NewContact returns a contact with the given addresses, less duplicates and
@@ -29,6 +32,42 @@ func NewContact(id peer.ID, addrs []ma.Multiaddr) *Contact {
 		c.add(addr.Bytes())
 	}
 	return c
+}
+
+// NewRawContact is NewContact for valid binary addresses, which it copies.
+func NewRawContact(id peer.ID, addrs [][]byte, datagrams bool) *Contact {
+	c := &Contact{position: PositionOf(string(id)), id: id, datagrams: datagrams}
+	for _, addr := range addrs {
+		c.add(addr)
+	}
+	return c
+}
+
+// Datagrams reports whether the peer is said to take ringkad's datagrams on its
+// QUIC ports.
+func (c *Contact) Datagrams() bool { return c.datagrams }
+
+// WithDatagrams returns the contact with that mark set or cleared.
+func (c *Contact) WithDatagrams(datagrams bool) *Contact {
+	if c.datagrams == datagrams {
+		return c
+	}
+	return &Contact{c.position, c.id, c.addrs, datagrams}
+}
+
+// SameAddrs reports whether two contacts of one peer reach it in the same ways.
+func (c *Contact) SameAddrs(other *Contact) bool {
+	return c.datagrams == other.datagrams && bytes.Equal(c.addrs, other.addrs)
+}
+
+// Tag is a short name for the peer at these addresses, the same on every node.
+// Matching another peer's takes about 2^32 identities.
+func (c *Contact) Tag() uint64 {
+	tag := c.position.word(0) ^ uint64(uint32(xxhash.Sum64(c.addrs)))
+	if c.datagrams {
+		tag ^= 1
+	}
+	return tag
 }
 
 // ID returns the peer's id.
@@ -65,11 +104,14 @@ func (c *Contact) Dialable() bool { return len(c.addrs) > 0 }
 // Merge returns a contact that also has the addresses of other. It returns c
 // itself when they add nothing.
 func (c *Contact) Merge(other *Contact) *Contact {
-	merged := Contact{position: c.position, id: c.id, addrs: slices.Clip(c.addrs)}
+	if c.SameAddrs(other) {
+		return c
+	}
+	merged := Contact{c.position, c.id, slices.Clip(c.addrs), c.datagrams || other.datagrams}
 	for raw := range other.RawAddrs() {
 		merged.add(raw)
 	}
-	if len(merged.addrs) == len(c.addrs) {
+	if merged.SameAddrs(c) {
 		return c
 	}
 	return new(merged)

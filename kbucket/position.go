@@ -8,8 +8,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"math"
 	"math/bits"
-	"math/rand/v2"
 )
 
 // PositionBits is the width of the keyspace.
@@ -59,16 +59,7 @@ func (p *Position) word(offset int) uint64 {
 	return binary.BigEndian.Uint64(p[offset:])
 }
 
-// KeyInBucket returns a random key whose position shares exactly the given
-// number of leading bits with p. Receivers hash keys themselves, so the only
-// way to one is to try about 2^(bucket+1) of them. The key has the shape of a
-// peer id, which some implementations insist on.
-func KeyInBucket(p *Position, bucket int, random *rand.Rand) string {
-	key := [2 + sha256.Size]byte{0x12, sha256.Size}
-	for {
-		binary.BigEndian.PutUint64(key[2:], random.Uint64())
-		if q := Position(sha256.Sum256(key[:])); p.CommonBits(&q) == bucket {
-			return string(key[:])
-		}
-	}
+// Distance returns the share of the keyspace that is closer to p than q is.
+func (p *Position) Distance(q *Position) float64 {
+	return math.Ldexp(float64(p.word(0)^q.word(0)), -64)
 }

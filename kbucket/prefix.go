@@ -1,8 +1,10 @@
 package kbucket
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 )
 
 // MaxPrefixBits is the length of the longest Prefix.
@@ -50,4 +52,28 @@ func (r Prefix) Split(extra int) []Prefix {
 // String returns r as 0s and 1s; the whole keyspace is the empty string.
 func (r Prefix) String() string {
 	return fmt.Sprintf("%064b", r.bits)[:r.length]
+}
+
+// Sibling returns the other half of the region that is one bit shorter than r.
+func (r Prefix) Sibling() Prefix {
+	return Prefix{bits: r.bits ^ 1<<(MaxPrefixBits-r.length), length: r.length}
+}
+
+// Key returns a random key whose position is in r. Receivers hash keys
+// themselves, so the only way to one is to try about 2^Len of them. The key has
+// the shape of a peer id, which some implementations insist on.
+func (r Prefix) Key(random *rand.Rand) string {
+	key := [2 + sha256.Size]byte{0x12, sha256.Size}
+	for {
+		binary.BigEndian.PutUint64(key[2:], random.Uint64())
+		if p := Position(sha256.Sum256(key[:])); r.Contains(&p) {
+			return string(key[:])
+		}
+	}
+}
+
+// KeyInBucket returns a random key whose position shares exactly the given
+// number of leading bits with p.
+func KeyInBucket(p *Position, bucket int, random *rand.Rand) string {
+	return p.Prefix(bucket + 1).Sibling().Key(random)
 }

@@ -11,13 +11,14 @@ import (
 // K is the size of a bucket, and of a reply that lists the closest peers.
 const K = 20
 
-const defaultSpares = 256
+// defaultSpareBytes holds about 10,000 contacts.
+const defaultSpareBytes = 2 << 20
 
 // Config holds a table's options. The zero value works.
 type Config struct {
-	// Spares is how many contacts a bucket remembers beyond its K members.
-	// Zero means 256.
-	Spares int
+	// SpareBytes bounds the memory for the contacts that the table remembers
+	// beyond its members. Zero means 2 MiB.
+	SpareBytes int
 	// StrictDiversity refuses a member whose network already has 2 in the
 	// bucket or 3 in the table. Otherwise such a peer may use free room, and
 	// gives way to one from another network, so that a swarm inside one data
@@ -29,14 +30,15 @@ type Config struct {
 // for and hands to others; spares stand in for them, and shorten its own
 // lookups. It is not safe for concurrent use.
 type Table struct {
-	self    Position
-	config  Config
-	buckets []bucket // by bits in common with self; grows on demand
+	self       Position
+	config     Config
+	buckets    []bucket // by bits in common with self; grows on demand
+	spareBytes int
 }
 
 // New returns an empty table for the peer at self.
 func New(self *Position, config Config) *Table {
-	config.Spares = cmp.Or(config.Spares, defaultSpares)
+	config.SpareBytes = cmp.Or(config.SpareBytes, defaultSpareBytes)
 	return &Table{self: *self, config: config}
 }
 
@@ -62,21 +64,24 @@ func (t *Table) Seen(c *Contact, seen Sighting) (admitted bool) {
 		s.at, s.failures, s.proven = seen.At.UnixNano(), 0, true
 		s.measure(seen.RTT)
 	}
-	if i := indexOf(b.members, &c.position); i >= 0 {
+	if i := b.member(&c.position); i >= 0 {
 		update(&b.members[i])
 		return false
 	}
-	s, _ := take(&b.spares, &c.position)
-	update(&s)
-	if s.contact == nil {
+	if i, ok := b.spares.find(&c.position); ok && b.spares[i].alive() && len(b.members) == K && c.SameAddrs(b.spares[i].contact) {
+		update(&b.spares[i]) // the usual case, which moves nothing
 		return false
 	}
-	s.group = groupOf(seen.From)
+	s := t.takeSpare(b, &c.position)
+	if update(&s); s.contact == nil {
+		return false
+	}
+	s.lead, s.group = c.position.word(0), groupOf(seen.From)
 	if t.makeRoom(b, s.group) {
 		b.members = append(b.members, s)
 		return true
 	}
-	b.keepSpare(s, t.config.Spares)
+	t.keepSpare(b, s)
 	return false
 }
 
@@ -93,7 +98,7 @@ func (t *Table) makeRoom(b *bucket, g group) bool {
 	if i < 0 {
 		return false
 	}
-	b.keepSpare(b.members[i], t.config.Spares)
+	t.keepSpare(b, b.members[i])
 	b.members = slices.Delete(b.members, i, i+1)
 	return true
 }
@@ -102,15 +107,16 @@ func (t *Table) makeRoom(b *bucket, g group) bool {
 // but is never handed on, and never overrules what we saw ourselves.
 func (t *Table) Heard(c *Contact, now time.Time) {
 	b := t.bucketFor(&c.position)
-	if b == nil || !c.Dialable() || indexOf(b.members, &c.position) >= 0 {
+	if b == nil || !c.Dialable() {
 		return
 	}
-	i := indexOf(b.spares, &c.position)
-	switch {
-	case i < 0:
-		b.keepSpare(slot{contact: c, at: now.UnixNano()}, t.config.Spares)
-	case !b.spares[i].proven && b.spares[i].failures == 0:
-		b.spares[i].contact, b.spares[i].at = c, now.UnixNano()
+	switch s := b.slot(&c.position); {
+	case s != nil && s.failures > 0:
+	case s != nil && (s.proven || c.SameAddrs(s.contact)):
+		s.mentioned = now.UnixNano()
+	default:
+		t.takeSpare(b, &c.position)
+		t.keepSpare(b, slot{contact: c, mentioned: now.UnixNano()})
 	}
 }
 
@@ -122,14 +128,16 @@ func (t *Table) Failed(c *Contact, now time.Time) (evicted bool) {
 	if b == nil {
 		return false
 	}
-	s, evicted := take(&b.members, &c.position)
-	if evicted {
+	var s slot
+	if i := b.member(&c.position); i >= 0 {
+		s, evicted = b.members[i], true
+		b.members = slices.Delete(b.members, i, i+1)
 		t.promote(b)
-	} else if s, _ = take(&b.spares, &c.position); s.contact == nil {
+	} else if s = t.takeSpare(b, &c.position); s.contact == nil {
 		s.contact = c
 	}
 	s.at, s.failures = now.UnixNano(), min(s.failures+1, maxRetries+1)
-	b.keepSpare(s, t.config.Spares)
+	t.keepSpare(b, s)
 	return evicted
 }
 
@@ -139,7 +147,7 @@ func (t *Table) promote(b *bucket) {
 	best, bestCrowded := -1, true
 	for i := range b.spares {
 		s := &b.spares[i]
-		if !s.proven || s.failures > 0 {
+		if !s.alive() || !bestCrowded && s.at <= b.spares[best].at {
 			continue
 		}
 		crowded := t.crowded(b, s.group, 0)
@@ -151,8 +159,7 @@ func (t *Table) promote(b *bucket) {
 		}
 	}
 	if best >= 0 {
-		b.members = append(b.members, b.spares[best])
-		b.spares = slices.Delete(b.spares, best, best+1)
+		b.members = append(b.members, t.removeSpare(b, best))
 	}
 }
 
@@ -167,11 +174,8 @@ type Standing struct {
 // Standing returns what the table knows of the peer at p.
 func (t *Table) Standing(p *Position) Standing {
 	if i := t.self.CommonBits(p); i < len(t.buckets) {
-		for _, slots := range [...][]slot{t.buckets[i].members, t.buckets[i].spares} {
-			if j := indexOf(slots, p); j >= 0 {
-				s := &slots[j]
-				return Standing{s.contact, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond}
-			}
+		if s := t.buckets[i].slot(p); s != nil {
+			return Standing{s.contact, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond}
 		}
 	}
 	return Standing{}

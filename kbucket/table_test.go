@@ -55,7 +55,7 @@ func TestPositionsMatchTheSpecification(t *testing.T) {
 
 func TestClosestAgreesWithSortingEverything(t *testing.T) {
 	for seed := range uint64(20) {
-		f, random := newFixture(Config{}), rand.New(rand.NewPCG(seed, 0))
+		f, random := newFixture(Config{SpareBytes: 100_000}), rand.New(rand.NewPCG(seed, 0))
 		for range random.IntN(3000) {
 			c := contact(fmt.Sprint(random.IntN(2000)))
 			switch random.IntN(5) {
@@ -67,14 +67,23 @@ func TestClosestAgreesWithSortingEverything(t *testing.T) {
 				f.Seen(c, Sighting{At: epoch()})
 			}
 		}
-		var members []*Contact
+		var members, seeds []*Contact
+		spareBytes := 0
 		for _, b := range f.buckets {
-			if len(b.members) > K || len(b.spares) > defaultSpares {
-				t.Fatalf("seed %d: a bucket has %d members and %d spares", seed, len(b.members), len(b.spares))
+			if len(b.members) > K {
+				t.Fatalf("seed %d: a bucket has %d members", seed, len(b.members))
 			}
 			for _, s := range b.members {
-				members = append(members, s.contact)
+				members, seeds = append(members, s.contact), append(seeds, s.contact)
 			}
+			for _, s := range b.spares {
+				if spareBytes += s.bytes(); s.failures == 0 {
+					seeds = append(seeds, s.contact)
+				}
+			}
+		}
+		if spareBytes != f.spareBytes || spareBytes > f.config.SpareBytes || f.Known(epoch()) != len(seeds) {
+			t.Fatalf("seed %d: spares take %d bytes, counted as %d", seed, spareBytes, f.spareBytes)
 		}
 		for _, key := range []string{"self", "1", "a", "b", KeyInBucket(&f.self, 7, random), KeyInBucket(&f.self, 13, random)} {
 			target := PositionOf(key)
@@ -84,6 +93,10 @@ func TestClosestAgreesWithSortingEverything(t *testing.T) {
 			slices.SortFunc(members, func(a, b *Contact) int { return distance(a).Cmp(distance(b)) })
 			if n := 1 + random.IntN(50); !slices.Equal(f.Closest(&target, n), members[:min(n, len(members))]) {
 				t.Fatalf("seed %d: wrong %d closest to %q", seed, n, key)
+			}
+			slices.SortFunc(seeds, func(a, b *Contact) int { return distance(a).Cmp(distance(b)) })
+			if n := 1 + random.IntN(100); !slices.Equal(f.Seeds(&target, n, epoch()), seeds[:min(n, len(seeds))]) {
+				t.Fatalf("seed %d: wrong %d seeds for %q", seed, n, key)
 			}
 		}
 	}
@@ -110,7 +123,7 @@ func TestReplacementWaitsUntilAMemberFails(t *testing.T) {
 }
 
 func TestHearsaySeedsLookupsButOverrulesNothing(t *testing.T) {
-	f := newFixture(Config{Spares: 4})
+	f := newFixture(Config{SpareBytes: 4 * (slotBytes + 13)})
 	lost, _ := f.see(0, "")
 	f.Failed(lost, epoch())
 	f.Heard(contact(string(lost.id), "/ip4/10.0.0.1/udp/1/quic-v1"), epoch())
@@ -125,8 +138,54 @@ func TestHearsaySeedsLookupsButOverrulesNothing(t *testing.T) {
 	if seeds := f.Seeds(last.Position(), K, epoch()); len(seeds) != 3 || seeds[0] != last || f.Len() != 0 {
 		t.Fatalf("got %d seeds and %d members, want the 3 latest and none", len(seeds), f.Len())
 	}
-	if len(f.Seeds(last.Position(), K, epoch().Add(2*spareLife))) != 0 {
+	if len(f.Seeds(last.Position(), K, epoch().Add(2*SpareLife))) != 0 {
 		t.Fatal("old hearsay still seeds lookups")
+	}
+	if f.Forget(epoch().Add(2 * SpareLife)); f.spareBytes != slotBytes+13 || len(f.Lost(K)) != 1 {
+		t.Fatalf("%d bytes are left, want those of the lost contact alone", f.spareBytes)
+	}
+}
+
+func TestAFloodInOneRegionEmptiesNoOther(t *testing.T) {
+	f := newFixture(Config{SpareBytes: 300 * (slotBytes + 13)})
+	flooded := f.inBucket(0).Position().Prefix(4)
+	var honest []*Contact
+	for i := 0; len(honest) < 200; i++ {
+		if c := f.inBucket(i % 3); !flooded.Contains(c.Position()) {
+			f.Heard(c, epoch())
+			honest = append(honest, c)
+		}
+	}
+	for i := range 3000 {
+		f.Heard(contact(flooded.Key(f.random)), epoch().Add(time.Duration(i)))
+	}
+	if kept := len(slices.DeleteFunc(honest, func(c *Contact) bool { return f.Standing(c.Position()).Contact == nil })); kept < 180 {
+		t.Fatalf("only %d of 200 are left", kept)
+	}
+}
+
+func TestAMentionKeepsAReplacementFresh(t *testing.T) {
+	f := newFixture(Config{})
+	for range K {
+		f.see(0, "")
+	}
+	replacement, _ := f.see(0, "")
+	f.Heard(replacement, epoch().Add(SpareLife))
+	if !slices.Equal(f.Seeds(replacement.Position(), 1, epoch().Add(SpareLife)), []*Contact{replacement}) {
+		t.Fatal("it is no seed")
+	}
+}
+
+func TestEndpointsAgreeWithMultiaddr(t *testing.T) {
+	for text, want := range map[string]string{
+		"/ip4/1.2.3.4/udp/4001/quic-v1": "1.2.3.4:4001", "/ip6/2001:db8::1/udp/9/quic-v1": "[2001:db8::1]:9",
+		"/ip4/1.2.3.4/tcp/4001": "", "/ip4/1.2.3.4/udp/1/quic-v1/webtransport": "", "/ip4/1.2.3.4/udp/1/quic-v1/p2p-circuit": "",
+		"/ip4/1.2.3.4/udp/1/quic": "", "/dns4/a/udp/1/quic-v1": "",
+	} {
+		raw := ma.StringCast(text).Bytes()
+		if got, ok := EndpointOf(raw); ok != (want != "") || ok && (got.String() != want || !slices.Equal(AppendEndpoint(nil, got), raw)) {
+			t.Errorf("%s: got %v, %v", text, got, ok)
+		}
 	}
 }
 

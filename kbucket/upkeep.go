@@ -40,8 +40,8 @@ func (t *Table) DueForProbe(now time.Time) []*Contact {
 				due = append(due, s.contact)
 			}
 		}
-		for _, s := range b.spares {
-			if len(b.members) < K && s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<min(s.failures-1, maxDoublings) {
+		for i := 0; len(b.members) < K && i < len(b.spares); i++ {
+			if s := b.spares[i]; s.lost() && s.failures <= maxRetries && s.idle(now) >= firstRetry<<min(s.failures-1, maxDoublings) {
 				lost = append(lost, s)
 			}
 		}

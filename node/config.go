@@ -9,6 +9,7 @@ import (
 	"time"
 
 	record "github.com/libp2p/go-libp2p-record"
+	"github.com/libp2p/go-libp2p/core/connmgr"
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -74,6 +75,17 @@ type Config struct {
 	// ListenUDP, if set, opens every UDP socket of the node's own host. It is the
 	// seam for simulated networks and injected faults.
 	ListenUDP func(network string, addr *net.UDPAddr) (net.PacketConn, error)
+	// Gater, if set, decides whom the node's own host talks to, on connections
+	// and in datagrams.
+	Gater connmgr.ConnectionGater
+	// StreamsOnly turns off the datagrams with which ringkad peers answer each other
+	// in one round trip. A node on the caller's Host, or whose identity is not
+	// Ed25519, never has them.
+	StreamsOnly bool
+	// WholeSwarm keeps every server of the swarm in memory, up to 64 MiB, so that
+	// each lookup starts at its end. Ready then waits for a sweep of about one
+	// request for every three servers, which is repeated over each 20 minutes.
+	WholeSwarm bool
 
 	// Publisher signs entries, unless a write names another key with As. Nil is
 	// the host's key.
@@ -100,8 +112,8 @@ func (c *Config) check() error {
 	switch {
 	case c.Mode > Server:
 		return fmt.Errorf("%v is not Auto, Client or Server", c.Mode)
-	case c.Host != nil && (c.Identity != nil || c.Listen != nil || c.ListenUDP != nil):
-		return errors.New("a node on the caller's Host takes no Identity, Listen or ListenUDP")
+	case c.Host != nil && (c.Identity != nil || c.Listen != nil || c.ListenUDP != nil || c.Gater != nil):
+		return errors.New("a node on the caller's Host takes no Identity, Listen, ListenUDP or Gater")
 	case c.Found && len(c.Bootstrap) > 0:
 		return errors.New("a node that founds a swarm takes no bootstrap peers")
 	case c.Found && c.Mode == Client:

@@ -13,21 +13,25 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/protocol"
 )
 
-// newHost builds the node's own host. Ports has the one that each transport
-// had last time, and gets the ones it has now.
-func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ host.Host, err error) {
+// newHost builds the node's own host, and its datagrams if it can have them. Ports
+// has the one that each transport had last time, and gets the ones it has now.
+func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ host.Host, datagrams *datagram.Endpoint, err error) {
 	key := config.Identity
 	if key == nil && config.DataDir == "" {
 		key, _, err = crypto.GenerateEd25519Key(nil)
 	} else if key == nil {
 		key, err = identity(filepath.Join(config.DataDir, IdentityFile), len(ports) > 0)
 	}
+	if err == nil && !config.StreamsOnly && key.Type() == crypto.Ed25519 {
+		datagrams, err = datagram.New(datagram.Config{Key: key, Swarm: name, Gater: config.Gater})
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	addrs, optional := config.Listen, []ma.Multiaddr(nil)
 	if len(addrs) == 0 {
@@ -38,19 +42,19 @@ func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ ho
 		_, err := addr.ValueForProtocol(ma.P_TCP)
 		return err == nil
 	})
-	h, err := transport.NewHost(transport.HostConfig{Key: key, TCP: tcp, ListenUDP: config.ListenUDP})
+	h, err := transport.NewHost(transport.HostConfig{Key: key, TCP: tcp, ListenUDP: config.ListenUDP, Gater: config.Gater, Datagrams: datagrams})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, addr := range addrs {
 		if err := listen(h, addr, ports); err != nil {
-			return nil, errors.Join(err, h.Close())
+			return nil, nil, errors.Join(err, h.Close())
 		}
 	}
 	for _, addr := range optional {
 		_ = listen(h, addr, ports)
 	}
-	return h, nil
+	return h, datagrams, nil
 }
 
 func bootstrapAddrs(config *Config) (addrs []ma.Multiaddr) {

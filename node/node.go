@@ -24,6 +24,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/internal/member"
 	"github.com/ringkad/ringkad/internal/replica"
@@ -71,8 +72,9 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	if config.Found {
 		state.Forget()
 	}
+	var datagrams *datagram.Endpoint
 	if n.host == nil {
-		if n.host, err = newHost(&config, swarm, state.Ports); err != nil {
+		if n.host, datagrams, err = newHost(&config, swarm, state.Ports); err != nil {
 			return nil, err
 		}
 		undo = append(undo, n.host.Close)
@@ -84,7 +86,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	validators := record.NamespacedValidator{"pk": record.PublicKeyValidator{}, "ipns": ipns.Validator{KeyBook: n.host.Peerstore()}}
 	maps.Copy(validators, config.Validators)
 	if n.member, err = member.Start(member.Config{
-		Host: n.host, Key: key, Swarm: swarm, Store: n.store, State: state, Validators: validators,
+		Host: n.host, Datagrams: datagrams, WholeSwarm: config.WholeSwarm, Key: key, Swarm: swarm, Store: n.store, State: state, Validators: validators,
 		Bootstrap: config.Bootstrap, Auto: config.Mode == Auto, Serve: config.Mode == Server, Uncoordinated: config.Uncoordinated,
 		Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}); err != nil {
@@ -146,6 +148,7 @@ type Status struct {
 	Serving bool
 	Peers   int   // in the routing table
 	Servers int   // in the table of ringkad servers
+	Known   int   // peers from which a lookup can start: the table, and those it has heard of
 	Stored  int64 // bytes held for the swarm
 }
 
@@ -153,7 +156,7 @@ type Status struct {
 func (n *Node) Status() Status {
 	s := Status{
 		Swarm: string(n.dht.Swarm), State: Joined, Serving: n.dht.Serving.Load(),
-		Peers: n.dht.Peers.Len(), Servers: n.entries.Servers.Len(), Stored: n.store.Bytes(),
+		Peers: n.dht.Peers.Len(), Servers: n.entries.Servers.Len(), Known: n.dht.Peers.Known(), Stored: n.store.Bytes(),
 	}
 	switch {
 	case n.member.CutOff():

@@ -66,6 +66,15 @@ func ReadFrame(r *bufio.Reader, limit int) ([]byte, error) {
 	return frame, err
 }
 
+// CutFrame returns the body of the first frame in b, and what follows it.
+func CutFrame(b []byte) (body, rest []byte, err error) {
+	body, n := protowire.ConsumeBytes(b)
+	if n < 0 {
+		return nil, nil, malformed("%v", protowire.ParseError(n))
+	}
+	return body, b[n:], nil
+}
+
 // frame encodes m behind its length.
 func frame(m proto.Message) []byte {
 	size := proto.Size(m)

@@ -32,6 +32,8 @@ type KadMessage struct {
 	Record    *Record
 	Closer    []*kbucket.Contact
 	Providers []*kbucket.Contact
+	// Pack shortens Closer in a way that only the senders of datagrams know.
+	Pack bool
 }
 
 // Record is a value under a namespaced key, such as /pk/ or /ipns/.
@@ -42,7 +44,8 @@ type Record struct {
 
 // Frame encodes m for a peer in the given scope.
 func (m *KadMessage) Frame(to Scope) []byte {
-	wire := &pb.KadMessage{Type: m.Type, Key: []byte(m.Key), Closer: to.encodePeers(m.Closer), Providers: to.encodePeers(m.Providers)}
+	wire := &pb.KadMessage{Type: m.Type, Key: []byte(m.Key), Providers: to.encodePeers(m.Providers)}
+	wire.Closer, wire.PackedCloser = to.encodeCloser(m.Closer, m.Pack)
 	if m.Record != nil {
 		wire.Record = &pb.KadRecord{Key: []byte(m.Record.Key), Value: m.Record.Value}
 	}
@@ -61,7 +64,7 @@ func DecodeKad(body []byte, from Scope) (*KadMessage, error) {
 	m := &KadMessage{
 		Type:      wire.GetType(),
 		Key:       string(wire.GetKey()),
-		Closer:    from.decodePeers(wire.GetCloser(), maxCloser),
+		Closer:    from.decodeCloser(wire.GetCloser(), wire.GetPackedCloser()),
 		Providers: from.decodePeers(wire.GetProviders(), maxProviders),
 	}
 	if r := wire.GetRecord(); r != nil {

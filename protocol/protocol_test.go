@@ -61,7 +61,7 @@ func testCalls(tb testing.TB) []Call {
 	half := e.Address().Position().Prefix(1)
 	view := View{Term: 1, Members: []*kbucket.Contact{testContact()}}
 	return []Call{
-		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true}, Write{e}, Compare{[]kbucket.Prefix{{}, half}},
+		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true, []uint64{1, 2}}, Write{e}, Compare{[]kbucket.Prefix{{}, half}},
 		List{half, e.Address()}, Fetch{[]Address{e.Address()}}, Leave{}, Have{[]Address{e.Address()}},
 		Pull{[]Source{{testContact(), []kbucket.Prefix{half}}}}, Report{7}, Survey{},
 		Elect{view, &election.Token{View: view.ID().Hash, Phase: 1, ID: 2, Hop: 3, Unique: true}, Result{e.Publisher, 1, 2}},
@@ -226,6 +226,7 @@ func TestASuccessorOutranksAndOutlastsAllItReplaces(t *testing.T) {
 
 func FuzzKad(f *testing.F) {
 	c := []*kbucket.Contact{testContact()}
+	f.Add((&KadMessage{Type: FindNode, Key: "k", Closer: randomContacts(rand.New(rand.NewPCG(1, 0))), Pack: true}).Frame(Loopback))
 	f.Add((&KadMessage{Type: GetProviders, Key: "k", Record: &Record{"k", []byte("v")}, Closer: c, Providers: c}).Frame(Loopback))
 	fuzzFrames(f, func(b []byte) (*KadMessage, error) { return DecodeKadRequest(b, LAN) })
 }

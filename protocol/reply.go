@@ -25,13 +25,17 @@ type Reply struct {
 	Covered      int // how many of a Fetch's addresses this reply deals with
 	Pulled       int // how many entries a Pull brought
 	Standing     Standing
+	// Pack shortens Closer in a way that only the senders of datagrams know.
+	Pack bool
 }
 
 // Frame encodes r for a peer in the given scope.
 func (r *Reply) Frame(to Scope) []byte {
+	closer, packed := to.encodeCloser(r.Closer, r.Pack)
 	return frame(&pb.Reply{
 		Refusal:      printable(r.Refusal),
-		Closer:       to.encodePeers(r.Closer),
+		Closer:       closer,
+		PackedCloser: packed,
 		Entries:      encodeEach(r.Entries, (*Entry).wire),
 		Next:         []byte(r.Next),
 		Behind:       r.Behind,
@@ -51,7 +55,7 @@ func DecodeReply(body []byte, from Scope) (*Reply, error) {
 	}
 	r := &Reply{
 		Refusal: printable(wire.GetRefusal()),
-		Closer:  from.decodePeers(wire.GetCloser(), maxCloser),
+		Closer:  from.decodeCloser(wire.GetCloser(), wire.GetPackedCloser()),
 		Behind:  wire.GetBehind(),
 		Covered: int(min(wire.GetCovered(), MaxAddressBytes)),
 		Pulled:  int(wire.GetPulled()),

@@ -32,7 +32,12 @@ type Read struct {
 	Publisher   peer.ID // empty for all
 	After       Address // the previous page's Next
 	NoValues    bool    // leave out small values too
+	// Known has the tags of up to MaxKnown servers that the reply need not name.
+	Known []uint64
 }
+
+// MaxKnown is how many tags of a Read count.
+const MaxKnown = 2 * kbucket.K
 
 // Write asks the receiver to store a whole entry.
 type Write struct{ Entry *Entry }
@@ -57,7 +62,7 @@ func (f Find) encode(into *pb.Request, _ Scope) {
 
 func (r Read) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Read{Read: &pb.Read{
-		Key: []byte(r.Key), Subkey: []byte(r.Subkey), Publisher: []byte(r.Publisher), After: []byte(r.After), NoValues: r.NoValues,
+		Key: []byte(r.Key), Subkey: []byte(r.Subkey), Publisher: []byte(r.Publisher), After: []byte(r.After), NoValues: r.NoValues, Known: r.Known,
 	}}
 }
 
@@ -73,7 +78,7 @@ func (Leave) encode(into *pb.Request, _ Scope) {
 func (r Request) Frame(to Scope) []byte {
 	var wire pb.Request
 	if r.Server != nil {
-		wire.Addrs = to.encodeAddrs(r.Server)
+		wire.Addrs, wire.Datagrams = to.encodeAddrs(nil, r.Server), r.Server.Datagrams()
 	}
 	r.Call.encode(&wire, to)
 	return frame(&wire)
@@ -91,7 +96,7 @@ func DecodeRequest(body []byte, sender peer.ID, from Scope) (Request, error) {
 	}
 	r := Request{Call: call}
 	if len(wire.GetAddrs()) > 0 {
-		r.Server = from.decodeContact(sender, wire.GetAddrs())
+		r.Server = from.decodeContact(sender, wire.GetAddrs(), wire.GetDatagrams())
 	}
 	return r, nil
 }
@@ -117,7 +122,8 @@ func decodeCall(wire *pb.Request, from Scope) (Call, error) {
 
 func decodeRead(wire *pb.Read) (Call, error) {
 	after, err := decodeCursor(wire.GetAfter())
-	r := Read{string(wire.GetKey()), string(wire.GetSubkey()), peer.ID(wire.GetPublisher()), after, wire.GetNoValues()}
+	known := wire.GetKnown()[:min(len(wire.GetKnown()), MaxKnown)]
+	r := Read{string(wire.GetKey()), string(wire.GetSubkey()), peer.ID(wire.GetPublisher()), after, wire.GetNoValues(), known}
 	if err := r.Check(); err != nil {
 		return nil, malformed("%v", err)
 	}

@@ -162,7 +162,7 @@ func decodeElect(wire *pb.Elect, from Scope) (Call, error) {
 	return e, errors.Join(prefixErr, resultErr, err)
 }
 
-func decodeMembers(wire []*pb.Peer, prefix kbucket.Prefix, from Scope) ([]*kbucket.Contact, error) {
+func decodeMembers(wire [][]byte, prefix kbucket.Prefix, from Scope) ([]*kbucket.Contact, error) {
 	if len(wire) > MaxRing {
 		return nil, malformed("a ring of %d", len(wire))
 	}

@@ -36,3 +36,6 @@ func (s Swarm) Kad() p2p.ID { return p2p.ID("/" + s + "/kad/1.0.0") }
 
 // Ring returns the id of ringkad's own protocol in s.
 func (s Swarm) Ring() p2p.ID { return p2p.ID("/" + s + "/ringkad/1.0.0") }
+
+// Datagram returns the id by which identify says that a peer takes datagrams.
+func (s Swarm) Datagram() p2p.ID { return p2p.ID("/" + s + "/ringkad-datagram/1.0.0") }

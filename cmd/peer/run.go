@@ -26,7 +26,7 @@ type runFlags struct {
 	listen, bootstrap                  []string
 	swarm, mode, quota, publisherQuota string
 	key                                crypto.PrivKey
-	found                              bool
+	found, wholeSwarm, streamsOnly     bool
 }
 
 func (c *cli) run() *cobra.Command {
@@ -57,6 +57,8 @@ time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.`,
 	flags.StringVar(&f.swarm, "swarm", string(protocol.DefaultSwarm), "the swarm's `name`; ipfs is the public IPFS swarm, ipfs/lan is Kubo's LAN swarm")
 	flags.StringVar(&f.mode, "mode", node.Auto.String(), "auto, client or server")
 	flags.BoolVar(&f.found, "found", false, "forget all other servers, and start the swarm again alone")
+	flags.BoolVar(&f.wholeSwarm, "whole-swarm", false, "keep every server in memory, so that lookups take one hop")
+	flags.BoolVar(&f.streamsOnly, "streams-only", false, "send and answer no datagrams, only libp2p streams")
 	flags.StringVar(&f.quota, "quota", humanize.IBytes(storage.DefaultQuota), "most `bytes` to hold for the swarm")
 	flags.StringVar(&f.publisherQuota, "publisher-quota", humanize.IBytes(storage.DefaultPublisherQuota), "most `bytes` to hold for one publisher")
 	keyFlag(cmd, &f.key)
@@ -69,6 +71,7 @@ time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.`,
 
 func (f *runFlags) config() (config node.Config, err error) {
 	config.Swarm, config.Found, config.Publisher = f.swarm, f.found, f.key
+	config.WholeSwarm, config.StreamsOnly = f.wholeSwarm, f.streamsOnly
 	var errs [6]error
 	var swarm protocol.Swarm
 	swarm, errs[0] = protocol.ParseSwarm(f.swarm)
@@ -180,7 +183,7 @@ func (c *cli) status() *cobra.Command {
 				columns(w, func(w io.Writer) {
 					fmt.Fprintf(w, "id\t%s\nswarm\t%s, as a %s\nstate\t%s\n", s.ID, s.Swarm, role, describeState(s))
 					fmt.Fprintf(w, "addresses\t%s\n", strings.Join(s.Addrs, "\n\t"))
-					fmt.Fprintf(w, "peers\t%d, and %s\n", s.Peers, plural(s.Servers, "ringkad server", "ringkad servers"))
+					fmt.Fprintf(w, "peers\t%d, and %s; %d known in all\n", s.Peers, plural(s.Servers, "ringkad server", "ringkad servers"), s.Known)
 					fmt.Fprintf(w, "stored\t%s\napi\t%s\npid\t%d\n", humanize.IBytes(uint64(s.Stored)), s.API, s.PID)
 				})
 			})

@@ -45,7 +45,7 @@ func (s *Server) Status() Status {
 	n := s.node.Status()
 	status := Status{
 		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving,
-		Peers: n.Peers, Servers: n.Servers, Stored: n.Stored, API: s.url, PID: os.Getpid(),
+		Peers: n.Peers, Servers: n.Servers, Known: n.Known, Stored: n.Stored, API: s.url, PID: os.Getpid(),
 	}
 	// The first is the one that people paste, so it should carry farthest.
 	addrs := s.node.AddrInfo().Addrs

@@ -25,6 +25,7 @@ type Status struct {
 	Serving bool       `json:"serving"`
 	Peers   int        `json:"peers"`
 	Servers int        `json:"servers"`
+	Known   int        `json:"known"`
 	Stored  int64      `json:"stored_bytes"`
 	API     string     `json:"api"`
 	PID     int        `json:"pid"`

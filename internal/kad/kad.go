@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	record "github.com/libp2p/go-libp2p-record"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/routing"
@@ -31,7 +32,7 @@ type Config struct {
 	Validators record.NamespacedValidator
 	Serving    *atomic.Bool
 	Log        *slog.Logger
-	// Overlay lacks only Connect and Find.
+	// Overlay lacks only Network and Find.
 	Overlay overlay.Config
 }
 
@@ -44,6 +45,7 @@ type DHT struct {
 	tasks         *task.Group // searches that stream their results, and writes
 	announcements *schedule.Schedule
 	announcing    *task.Limiter[string]
+	clients       *lru.Cache[peer.ID, client] // those nearby that greeted us
 }
 
 // New returns a DHT that has not joined yet.
@@ -53,7 +55,8 @@ func New(config Config) *DHT {
 		announcements: schedule.New(config.Store.Notebook("announcements"), config.Log),
 		announcing:    task.NewLimiter[string](1, 1024),
 	}
-	config.Overlay.Connect, config.Overlay.Find = config.Network.Connect, d.find
+	config.Overlay.Network, config.Overlay.Find = config.Network, d.find
+	d.clients, _ = lru.New[peer.ID, client](maxClients) // fails only for a size below 1
 	d.Peers = overlay.New(config.Overlay)
 	return d
 }
@@ -64,8 +67,8 @@ func (d *DHT) Close() {
 	d.tasks.Close()
 }
 
-func (d *DHT) exchange(ctx context.Context, c *kbucket.Contact, request transport.Message) (*protocol.KadMessage, error) {
-	body, scope, err := d.Network.Exchange(ctx, c, d.Swarm.Kad(), request, protocol.MaxKadReply)
+func (d *DHT) exchange(ctx context.Context, c *kbucket.Contact, request transport.Request) (*protocol.KadMessage, error) {
+	body, scope, err := d.Network.Exchange(ctx, c, transport.Kad, request)
 	if err != nil {
 		return nil, err
 	}
@@ -85,13 +88,19 @@ type (
 	step = overlay.Step[*protocol.KadMessage]
 )
 
+// How many of a search's seeds get its first requests.
+const (
+	askAll = 0
+	askFew = 10 // where one reply may be enough
+)
+
 // search walks towards key, and shows visit every step until it returns false.
 // If nobody answers, it looks for a way back into the swarm and walks again.
 // A node that is alone and expects nobody gets an empty walk and no error.
-func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, visit func(*walk, step) bool) (*walk, error) {
+func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, opening int, visit func(*walk, step) bool) (*walk, error) {
 	request := &protocol.KadMessage{Type: kind, Key: key}
 	query := overlay.Query[*protocol.KadMessage]{
-		Key: key, Width: kbucket.K, Opening: overlay.Opening,
+		Key: key, Width: kbucket.K, Opening: opening,
 		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.KadMessage, []*kbucket.Contact, error) {
 			reply, err := d.exchange(ctx, c, request)
 			if err != nil {
@@ -102,6 +111,9 @@ func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, vis
 	}
 	for revived := false; ; revived = true {
 		w := overlay.Start(d.Peers, query)
+		if !visit(w, step{}) {
+			return w, nil
+		}
 		for s := range w.Steps(ctx) {
 			if !visit(w, s) {
 				return w, nil
@@ -154,7 +166,7 @@ func (d *DHT) miss(w *walk) error { return cmp.Or(d.shortfall(w), routing.ErrNot
 // Closest returns the K live peers closest to key, other than this one,
 // nearest first.
 func (d *DHT) Closest(ctx context.Context, key string) ([]*kbucket.Contact, error) {
-	w, err := d.search(ctx, protocol.FindNode, key, func(*walk, step) bool { return true })
+	w, err := d.search(ctx, protocol.FindNode, key, askAll, func(*walk, step) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -170,17 +182,21 @@ func (d *DHT) FindPeer(ctx context.Context, id peer.ID) (*kbucket.Contact, error
 	}
 	found := kbucket.NewContact(id, nil)
 	reached := func() bool {
-		if d.Network.Connected(id) {
-			found = d.Network.Known(id).Merge(found)
-			return found.Dialable()
+		if !d.Network.Connected(id) {
+			return false
 		}
-		return false
+		found = cmp.Or(d.Network.Known(id), found).Merge(found)
+		return found.Dialable()
 	}
 	if reached() {
 		return found, nil
 	}
-	w, err := d.search(ctx, protocol.FindNode, string(id), func(_ *walk, s step) bool {
+	w, err := d.search(ctx, protocol.FindNode, string(id), askFew, func(_ *walk, s step) bool {
 		if s.From != nil {
+			if s.From.Contact.ID() == id {
+				found = cmp.Or(d.Peers.Standing(s.From.Contact).Contact, s.From.Contact).Merge(found)
+				return false
+			}
 			for _, c := range s.Reply.Closer {
 				if c.ID() == id && c.Dialable() {
 					if found = c.Merge(found); s.From.Neighbour {

@@ -31,6 +31,8 @@ type announcement struct {
 	self *kbucket.Contact
 }
 
+func (announcement) Class() protocol.Class { return protocol.Changing }
+
 func (a announcement) Frame(to protocol.Scope) []byte {
 	add := protocol.KadMessage{Type: protocol.AddProvider, Key: a.key, Providers: []*kbucket.Contact{a.self}}
 	get := protocol.KadMessage{Type: protocol.GetProviders, Key: a.key}
@@ -125,7 +127,7 @@ func (d *DHT) FindProviders(ctx context.Context, key string, found func(*kbucket
 	if err != nil || !offer(local) {
 		return err
 	}
-	w, err := d.search(ctx, protocol.GetProviders, key, func(_ *walk, s step) bool {
+	w, err := d.search(ctx, protocol.GetProviders, key, askFew, func(_ *walk, s step) bool {
 		return s.From == nil || offer(s.Reply.Providers)
 	})
 	if len(dialable) > 0 {

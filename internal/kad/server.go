@@ -19,16 +19,23 @@ const (
 	recordLife = 48 * time.Hour
 	// providersPerReply bounds a reply. Each server picks its own at random.
 	providersPerReply = 256
+
+	maxClients = 4096
+	// clientLife is how long libp2p keeps the addresses of a peer that has hung up.
+	clientLife = 15 * time.Minute
 )
 
 // Handle answers one request. The protocol has no error replies: a refusal
 // resets the stream.
 func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, error) {
 	request, err := protocol.DecodeKadRequest(body, from.Scope)
+	if err == nil {
+		err = from.May(request.Class())
+	}
 	if err != nil {
 		return nil, err
 	}
-	reply := &protocol.KadMessage{Type: request.Type, Key: request.Key}
+	reply := &protocol.KadMessage{Type: request.Type, Key: request.Key, Pack: from.Datagram}
 	switch request.Type {
 	case protocol.Ping:
 		return reply, nil
@@ -61,12 +68,30 @@ func (d *DHT) withSought(key string, closer []*kbucket.Contact) []*kbucket.Conta
 		return closer
 	}
 	if id == d.self {
-		return slices.Insert(closer, 0, d.Network.Self())
+		return slices.Insert(closer, 0, d.Network.LastSelf())
 	}
-	if sought := d.Network.Known(id); sought.Dialable() {
+	if c, ok := d.clients.Peek(id); ok && time.Since(c.greeted) < clientLife {
+		return slices.Insert(closer, 0, c.Contact)
+	}
+	if sought := d.Network.Known(id); sought != nil {
 		return slices.Insert(closer, 0, sought)
 	}
 	return closer
+}
+
+// client is a peer that serves nothing, and can still be found by its id.
+type client struct {
+	*kbucket.Contact
+	greeted time.Time
+}
+
+// MetClient remembers a client's addresses if we are among those who will be
+// asked for them. It calls on us at each of its refreshes.
+func (d *DHT) MetClient(c *kbucket.Contact) {
+	const margin = 4
+	if c.Dialable() && d.Peers.Position().Distance(c.Position())*d.Peers.SwarmSize() <= margin*kbucket.K {
+		d.clients.Add(c.ID(), client{c, time.Now()})
+	}
 }
 
 func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
@@ -82,7 +107,7 @@ func (d *DHT) providers(key string, asker peer.ID) ([]*kbucket.Contact, error) {
 	providers, err := d.Store.Providers(key, asker, providersPerReply)
 	for i, c := range providers {
 		if c.ID() == d.self {
-			providers[i] = d.Network.Self()
+			providers[i] = d.Network.LastSelf()
 		}
 	}
 	return providers, err

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/network"
-
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -36,7 +35,7 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 	}
 	outcomes := make(chan outcome, maxWrites)
 	sent := map[*lookup.Candidate]bool{}
-	w, err := d.search(ctx, protocol.FindNode, key, func(w *walk, _ step) bool {
+	w, err := d.search(ctx, protocol.FindNode, key, askAll, func(w *walk, _ step) bool {
 		if !w.Settled() {
 			return true
 		}
@@ -89,7 +88,7 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 func (d *DHT) send(ctx context.Context, c *kbucket.Contact, write writeFunc) error {
 	return d.Peers.Call(ctx, c, func(ctx context.Context) error {
 		err := write(ctx, c)
-		if errors.As(err, new(*network.StreamError)) {
+		if errors.Is(err, transport.ErrRefused) {
 			return fmt.Errorf("%w by %s", overlay.ErrRefused, c.ID())
 		}
 		return err

@@ -79,10 +79,7 @@ type Config struct {
 	Target kbucket.Position
 	// Width is how many of the closest live peers must answer.
 	Width int
-	// Opening is how many to ask until the first reply, since seeds may be far
-	// from the target. Zero means Width.
-	Opening int
-	// Reserve is how many more than Width to ask from then on, where many are dead.
+	// Reserve is how many more than Width to ask, where many are dead.
 	Reserve int
 	// Patience is called for each peer as it is asked.
 	Patience func(*kbucket.Contact) Patience
@@ -94,6 +91,10 @@ type Lookup struct {
 	candidates []*Candidate // nearest first
 	requests   int
 	answers    int
+	// Open sets these three.
+	opening int  // how many to ask until the first reply; 0 is all
+	covered bool // the seeds are probably the result
+	scouts  []*Candidate
 	// stretch scales all patience by the worst lateness seen in this lookup,
 	// so that a link that has just slowed down does not make everyone look dead.
 	stretch float64
@@ -101,7 +102,7 @@ type Lookup struct {
 
 // New starts a lookup from the given seeds.
 func New(config Config, seeds []*kbucket.Contact) *Lookup {
-	l := &Lookup{config: config, stretch: 1}
+	l := &Lookup{config: config, stretch: 1, candidates: make([]*Candidate, 0, len(seeds))}
 	for _, c := range seeds {
 		l.add(c, nil)
 	}
@@ -113,9 +114,13 @@ func New(config Config, seeds []*kbucket.Contact) *Lookup {
 func (l *Lookup) Next(now time.Time) []*Candidate {
 	var ask []*Candidate
 	wanted, reserve, late := l.config.Width, l.config.Reserve, 0
-	if l.answers == 0 && l.config.Opening > 0 {
-		wanted, reserve = l.config.Opening, 0
+	if l.answers == 0 && l.opening > 0 {
+		wanted, reserve = l.opening, 0
 	}
+	for _, c := range l.scouts {
+		l.ask(c, now)
+	}
+	ask, l.scouts = l.scouts, nil
 	for rank, c := range l.candidates {
 		// Where some are late, some stand-ins will be too: ask half as many
 		// again now, rather than wait out each in turn.
@@ -276,11 +281,11 @@ func (l *Lookup) Done() bool {
 	return !slices.ContainsFunc(l.Front(), func(c *Candidate) bool { return c.State != Answered })
 }
 
-// Settled reports whether the front is unlikely to get closer: it holds a
-// neighbour of the target, or every peer that anyone knows of.
+// Settled reports whether the front is unlikely to get closer: the table covered
+// it, or it holds a neighbour of the target, or every peer that anyone knows of.
 func (l *Lookup) Settled() bool {
 	front := l.Front()
-	return l.answers > 0 && len(front) < l.config.Width ||
+	return l.covered || l.answers > 0 && len(front) < l.config.Width ||
 		slices.ContainsFunc(front, func(c *Candidate) bool { return c.Neighbour }) ||
 		l.Done()
 }

@@ -140,7 +140,7 @@ func TestFindsTheClosestLivePeersWhateverTheOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	tables := map[*kbucket.Contact]*kbucket.Table{}
 	for _, c := range all {
-		tables[c] = kbucket.New(c.Position(), kbucket.Config{Spares: 1})
+		tables[c] = kbucket.New(c.Position(), kbucket.Config{SpareBytes: 1})
 		for _, i := range random.Perm(len(all)) {
 			tables[c].Seen(all[i], kbucket.Sighting{At: at(0)})
 		}
@@ -151,7 +151,8 @@ func TestFindsTheClosestLivePeersWhateverTheOrder(t *testing.T) {
 		for _, c := range all {
 			dead[c] = random.IntN(4) == 0
 		}
-		l := New(Config{Target: target, Width: kbucket.K, Opening: 10, Reserve: 8, Patience: fixedPatience}, tables[all[run]].Closest(&target, kbucket.K))
+		l := New(Config{Target: target, Width: kbucket.K, Reserve: 8, Patience: fixedPatience}, tables[all[run]].Closest(&target, kbucket.K))
+		l.Open(Outlook{SwarmSize: float64(len(all)), Most: 10, Delay: func(*kbucket.Contact) time.Duration { return 50 * ms }})
 		replay(l, random, tables, dead)
 		slices.SortFunc(all, func(a, b *kbucket.Contact) int { return target.Compare(a.Position(), b.Position()) })
 		want := slices.DeleteFunc(slices.Clone(all), func(c *kbucket.Contact) bool { return dead[c] })[:kbucket.K]

@@ -91,11 +91,14 @@ func (p *Pace) Reserve(width int) int {
 
 // Typical returns how long a request usually takes with its handshake. Unlike
 // patience, it ignores the few answers that an outage held up for seconds.
-func (p *Pace) Typical() time.Duration {
+func (p *Pace) Typical() time.Duration { return 2*p.Median() + jitter }
+
+// Median returns how long a step usually takes, or zero if none was measured.
+func (p *Pace) Median() time.Duration {
 	if len(p.sorted) == 0 {
-		return jitter
+		return 0
 	}
-	return 2*p.sorted[len(p.sorted)/2] + jitter
+	return p.sorted[len(p.sorted)/2]
 }
 
 // Patience returns how long to wait for a peer of the given standing.

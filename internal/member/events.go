@@ -12,6 +12,8 @@ import (
 
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
 )
 
 // eventBuffer absorbs a burst of handshakes; when it is full, identify waits.
@@ -46,7 +48,7 @@ func (m *Member) watchHost(followNAT bool) error {
 				case event.EvtPeerIdentificationCompleted:
 					m.identified(e.Conn, e.ListenAddrs, e.Protocols)
 				case event.EvtLocalAddressesUpdated:
-					m.Entries.AddressesChanged()
+					m.network.Self()
 				case event.EvtLocalReachabilityChanged:
 					if public := e.Reachability == network.ReachabilityPublic; followNAT && public != m.serving.Load() {
 						m.config.Log.Info("reachability changed", "serving", public)
@@ -71,12 +73,24 @@ func (m *Member) identified(conn network.Conn, addrs []ma.Multiaddr, protocols [
 	if conn.Stat().Direction == network.DirOutbound && !contact.Dialable() {
 		contact = from.Scope.Contact(from.ID, []ma.Multiaddr{conn.RemoteMultiaddr()})
 	}
-	for id, table := range map[p2p.ID]*overlay.Overlay{m.config.Swarm.Kad(): m.DHT.Peers, m.config.Swarm.Ring(): m.Entries.Servers} {
-		if slices.Contains(protocols, id) {
-			table.Seen(contact, from)
-		} else if table.Standing(contact).Proven {
-			table.Left(from.ID)
-		}
+	contact = contact.WithDatagrams(slices.Contains(protocols, m.config.Swarm.Datagram()))
+	enter(m.DHT.Peers, contact, from, slices.Contains(protocols, m.config.Swarm.Kad()))
+	enter(m.Entries.Servers, contact, from, slices.Contains(protocols, m.config.Swarm.Ring()))
+}
+
+// greeted is identified for a datagram session.
+func (m *Member) greeted(g protocol.Greeting, from transport.Remote) {
+	enter(m.DHT.Peers, g.Self, from, g.Serving)
+	if enter(m.Entries.Servers, g.Self, from, g.Serving); !g.Serving {
+		m.DHT.MetClient(g.Self)
+	}
+}
+
+func enter(table *overlay.Overlay, c *kbucket.Contact, from transport.Remote, serves bool) {
+	if serves {
+		table.Seen(c, from.IP)
+	} else if table.Standing(c).Proven {
+		table.Left(c.ID())
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/replica"
 	"github.com/ringkad/ringkad/kbucket"
 )
@@ -24,6 +25,7 @@ type upkeep struct {
 	joined    time.Time // the last attempt that succeeded
 	announced time.Time // at the meeting point
 	renewing  bool
+	sweeping  bool
 }
 
 func (m *Member) keepJoined(ctx context.Context) {
@@ -104,6 +106,9 @@ func (u *upkeep) join(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := u.sweep(ctx); err != nil {
+		return err
+	}
 	if first {
 		u.saveLogged()
 	}
@@ -117,6 +122,22 @@ func (u *upkeep) join(ctx context.Context) error {
 		u.tasks.Go(u.Entries.Renew)
 		u.tasks.Go(u.DHT.Reannounce)
 	}
+	return nil
+}
+
+// sweep learns of the whole swarm, if the node is to keep it and has not begun to.
+func (u *upkeep) sweep(ctx context.Context) error {
+	if !u.config.WholeSwarm || u.sweeping {
+		return nil
+	}
+	for _, table := range []*overlay.Overlay{u.DHT.Peers, u.Entries.Servers} {
+		lookups, err := table.Sweep(ctx)
+		if err != nil {
+			return err
+		}
+		u.tasks.Go(func(ctx context.Context) { table.KeepSwept(ctx, lookups) })
+	}
+	u.sweeping = true
 	return nil
 }
 

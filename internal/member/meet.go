@@ -27,7 +27,9 @@ func (m *Member) meetingPoint() string {
 // cannot miss each other.
 func (u *upkeep) meet(ctx context.Context) {
 	peers, servers := u.DHT.Peers, u.Entries.Servers
-	if !slices.ContainsFunc(peers.Closest(peers.Position(), kbucket.K, ""), func(c *kbucket.Contact) bool { return !servers.Standing(c).Proven }) {
+	if !slices.ContainsFunc(peers.Closest(peers.Position(), kbucket.K, ""), func(c *kbucket.Contact) bool {
+		return !c.Datagrams() && !servers.Standing(c).Proven
+	}) {
 		return
 	}
 	if u.serving.Load() && time.Since(u.announced) >= kad.AnnounceEvery {

@@ -16,6 +16,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/replica"
@@ -26,12 +27,19 @@ import (
 	"github.com/ringkad/ringkad/storage"
 )
 
-// memberWeight makes the connection manager trim strangers first.
-const memberWeight = 5
+const (
+	// memberWeight makes the connection manager trim strangers first.
+	memberWeight = 5
+	// wholeSwarmBytes holds 300,000 ringkad servers, or 60,000 IPFS nodes with all
+	// their transports.
+	wholeSwarmBytes = 64 << 20
+)
 
 // Config describes a member.
 type Config struct {
-	Host       host.Host
+	Host host.Host
+	// Datagrams shares the host's sockets, or is nil.
+	Datagrams  *datagram.Endpoint
 	Key        crypto.PrivKey
 	Swarm      protocol.Swarm
 	Store      *storage.Store
@@ -41,7 +49,9 @@ type Config struct {
 	// Serve always serves, and Auto decides by itself. Neither is a client.
 	Serve, Auto   bool
 	Uncoordinated bool
-	Log           *slog.Logger
+	// WholeSwarm keeps every server in the tables.
+	WholeSwarm bool
+	Log        *slog.Logger
 }
 
 // Member is safe for concurrent use.
@@ -62,7 +72,7 @@ type Member struct {
 // Start returns at once, and joins in the background.
 func Start(config Config) (*Member, error) {
 	m := &Member{
-		config: config, network: transport.New(config.Host), tasks: task.NewGroup(),
+		config: config, network: transport.New(config.Host, config.Datagrams, config.Swarm), tasks: task.NewGroup(),
 		rejoin: task.NewSignal(), changed: task.NewSignal(), readiness: newReadiness(),
 	}
 	peers, servers := m.overlayConfig("peers", config.State.Peers), m.overlayConfig("servers", config.State.Servers)
@@ -81,10 +91,12 @@ func Start(config Config) (*Member, error) {
 	m.Entries = replica.New(replica.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
 		Serving: &m.serving, Log: config.Log, Overlay: servers, Uncoordinated: config.Uncoordinated,
-		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Left: m.DHT.Peers.Left,
+		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Seen, Left: m.DHT.Peers.Left,
 	})
+	overlay.Pair(m.DHT.Peers, m.Entries.Servers)
 	always := config.Serve || config.Auto && config.State.Local
 	m.setServing(always)
+	m.network.StartDatagrams(m.greeted)
 	if err := errors.Join(m.watchHost(config.Auto && !always), m.save()); err != nil {
 		m.stop()
 		return nil, err
@@ -112,6 +124,9 @@ func (m *Member) overlayConfig(name string, saved savedOverlay) overlay.Config {
 			}
 		},
 	}
+	if m.config.WholeSwarm {
+		config.Table.SpareBytes = wholeSwarmBytes
+	}
 	for _, info := range m.config.Bootstrap {
 		if info.ID != h.ID() {
 			config.Bootstrap = append(config.Bootstrap, kbucket.NewContact(info.ID, info.Addrs))
@@ -136,8 +151,8 @@ func (m *Member) setServing(serve bool) {
 		return
 	}
 	if serve {
-		m.network.Serve(m.config.Swarm.Kad(), m.DHT.Handle)
-		m.network.Serve(m.config.Swarm.Ring(), m.Entries.Handle)
+		m.network.Serve(transport.Kad, m.DHT.Handle)
+		m.network.Serve(transport.Ring, m.Entries.Handle)
 		return
 	}
 	m.network.StopServing()

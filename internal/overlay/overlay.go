@@ -6,16 +6,17 @@ package overlay
 
 import (
 	"context"
-	"errors"
+	"math"
+	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/task"
-	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/kbucket"
 )
 
@@ -27,6 +28,16 @@ const (
 	maxSaved = 64
 )
 
+// Network is what an overlay needs to know of the ways to its peers.
+type Network interface {
+	// Connect makes sure of a way to a peer, and reports whether it had to dial.
+	Connect(context.Context, *kbucket.Contact) (dialed bool, err error)
+	// Direct reports whether a request takes one round trip.
+	Direct(*kbucket.Contact) bool
+	// Locate returns the IP address at which a peer is being reached.
+	Locate(peer.ID) netip.Addr
+}
+
 // Config wires an overlay to its protocol.
 type Config struct {
 	Self  peer.ID
@@ -34,9 +45,8 @@ type Config struct {
 	// Bootstrap is whom to ask when the table is of no use.
 	Bootstrap []*kbucket.Contact
 	// Saved is what an earlier run left.
-	Saved Saved
-	// Connect makes sure of a connection, and reports whether it had to dial.
-	Connect func(context.Context, *kbucket.Contact) (transport.Remote, bool, error)
+	Saved   Saved
+	Network Network
 	// Find asks a peer for those it knows closest to a key.
 	Find func(context.Context, *kbucket.Contact, string) ([]*kbucket.Contact, error)
 	// Changed is told when a peer becomes a member or stops being one. It is
@@ -57,6 +67,9 @@ type Overlay struct {
 	config   Config
 	position kbucket.Position
 	tasks    *task.Group // every request of a walk
+	requests *task.Pool
+	twin     *Overlay    // nil until Pair
+	swept    atomic.Bool // the table has the whole swarm
 	turns    *task.Limiter[peer.ID]
 
 	mu     sync.Mutex // guards the decisions below; never held across I/O
@@ -68,14 +81,19 @@ type Overlay struct {
 // New returns an overlay with an empty table. It sends nothing until asked.
 func New(config Config) *Overlay {
 	position := kbucket.PositionOf(string(config.Self))
+	tasks := task.NewGroup()
 	return &Overlay{
 		config: config, position: position,
-		tasks:  task.NewGroup(),
+		tasks: tasks, requests: task.NewPool(tasks, math.MaxInt), // turns bounds them
 		turns:  task.NewLimiter[peer.ID](requestsPerPeer, waitingPerPeer),
 		table:  kbucket.New(&position, config.Table),
 		roster: newRoster(config.Saved.Expected, time.Now()),
 	}
 }
+
+// Pair lets a node's two overlays share what they hear of peers that take
+// datagrams, since those serve both protocols. Call it before any use.
+func Pair(a, b *Overlay) { a.twin, b.twin = b, a }
 
 // Close cancels the requests in flight and waits for them.
 func (o *Overlay) Close() { o.tasks.Close() }
@@ -84,9 +102,9 @@ func (o *Overlay) Close() { o.tasks.Close() }
 func (o *Overlay) Position() *kbucket.Position { return &o.position }
 
 // Seen records that a server is alive, at the addresses it gave itself.
-func (o *Overlay) Seen(c *kbucket.Contact, from transport.Remote) {
+func (o *Overlay) Seen(c *kbucket.Contact, from netip.Addr) {
 	o.mu.Lock()
-	admitted := o.see(c, kbucket.Sighting{At: time.Now(), From: from.IP})
+	admitted := o.see(c, kbucket.Sighting{At: time.Now(), From: from})
 	o.mu.Unlock()
 	if admitted {
 		o.config.Changed(c.ID(), true)
@@ -126,6 +144,9 @@ func (o *Overlay) failed(c *kbucket.Contact, silent bool) {
 	if evicted {
 		o.config.Changed(c.ID(), false)
 	}
+	if silent && c.Datagrams() && o.twin != nil {
+		o.twin.Vanished(c.ID())
+	}
 }
 
 // Closest returns the n members nearest to target, other than except.
@@ -161,6 +182,14 @@ func (o *Overlay) Len() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.table.Len()
+}
+
+// Known returns how many peers could start a lookup: members, and those that
+// the table remembers beyond them.
+func (o *Overlay) Known() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.table.Known(time.Now())
 }
 
 // Standing returns what the table knows of c.
@@ -202,92 +231,4 @@ func distinct(lists ...[]*kbucket.Contact) []*kbucket.Contact {
 		}
 	}
 	return all
-}
-
-// Call runs one request to c, within the bound on requests to one peer, and
-// records in the table how it went.
-func (o *Overlay) Call(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
-	return o.call(ctx, c, func() {}, request)
-}
-
-// Check is Call for a request that is quick to answer. It gives up on c, and
-// records it as failed, as soon as a thorough lookup would.
-func (o *Overlay) Check(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
-	outcome := make(chan error, 1)
-	o.tasks.Go(func(ctx context.Context) { outcome <- o.Call(ctx, c, request) })
-	timer := time.NewTimer(o.Patience(c, lookup.Thorough).Timeout)
-	defer timer.Stop()
-	select {
-	case err := <-outcome:
-		return err
-	case <-timer.C:
-		o.failed(c, true)
-		return errors.New("no reply in time")
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// ErrRefused marks an error of a peer that is alive and said no.
-var ErrRefused = errors.New("refused")
-
-// call runs dialed when a new connection is up.
-func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, dialed func(), request func(context.Context) error) error {
-	if c.ID() == o.config.Self {
-		return request(ctx)
-	}
-	start := time.Now()
-	err := o.turns.Do(ctx, c.ID(), func() error {
-		remote, isNew, err := o.config.Connect(ctx, c)
-		if err != nil {
-			return err
-		}
-		if isNew {
-			o.mu.Lock()
-			o.pace.Succeeded(time.Since(start))
-			o.mu.Unlock()
-			start = time.Now()
-			dialed()
-		}
-		if err := request(ctx); err != nil {
-			return err
-		}
-		o.answered(c, remote, time.Since(start))
-		return nil
-	})
-	switch {
-	case err == nil, ctx.Err() != nil, errors.Is(err, ErrRefused), errors.Is(err, task.ErrBusy), errors.Is(err, transport.ErrLocal):
-	case errors.Is(err, transport.ErrUnsupported):
-		o.failed(c, false)
-	default:
-		o.failed(c, true)
-	}
-	return err
-}
-
-func (o *Overlay) answered(c *kbucket.Contact, from transport.Remote, took time.Duration) {
-	o.mu.Lock()
-	// The addresses that a peer gave us itself beat those we were told.
-	if known := o.table.Standing(c.Position()); known.Proven {
-		c = known.Contact
-	}
-	o.pace.Succeeded(took)
-	admitted := o.see(c, kbucket.Sighting{At: time.Now(), From: from.IP, RTT: took})
-	o.mu.Unlock()
-	if admitted {
-		o.config.Changed(c.ID(), true)
-	}
-}
-
-// heard keeps a reply's contacts for later lookups, and returns them without
-// ourselves.
-func (o *Overlay) heard(contacts []*kbucket.Contact) []*kbucket.Contact {
-	contacts = slices.DeleteFunc(slices.Clone(contacts), func(c *kbucket.Contact) bool { return c.ID() == o.config.Self })
-	now := time.Now()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, c := range contacts {
-		o.table.Heard(c, now)
-	}
-	return contacts
 }

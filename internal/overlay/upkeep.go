@@ -18,14 +18,12 @@ const (
 	// on connections that are still being set up.
 	refreshesAtOnce = 3
 	probesAtOnce    = 8
-	// Opening is how many of the best seeds get the first requests of a walk.
-	Opening = 10
 )
 
 // FindQuery returns the query for the K peers closest to key.
 func (o *Overlay) FindQuery(key string) Query[[]*kbucket.Contact] {
 	return Query[[]*kbucket.Contact]{
-		Key: key, Width: kbucket.K, Opening: Opening,
+		Key: key, Width: kbucket.K,
 		Ask: func(ctx context.Context, c *kbucket.Contact) (reply, closer []*kbucket.Contact, err error) {
 			closer, err = o.config.Find(ctx, c, key)
 			return closer, closer, err
@@ -114,6 +112,7 @@ func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int,
 // was lost is back.
 func (o *Overlay) Probe(ctx context.Context) (regained bool) {
 	o.mu.Lock()
+	o.table.Forget(time.Now())
 	due := o.table.DueForProbe(time.Now())
 	o.mu.Unlock()
 	suspect := func(c *kbucket.Contact) bool { return o.Standing(c).Suspect }

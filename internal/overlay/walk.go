@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +18,8 @@ type Query[R any] struct {
 	Key string
 	// Width is how many of the closest live peers must answer.
 	Width int
-	// Opening is how many to ask until the first reply. Zero means Width.
+	// Opening bounds the first requests of a search that any one reply may end.
+	// Zero means no bound.
 	Opening int
 	Care    lookup.Care
 	// Allowance is added to all patience, for requests that are large.
@@ -26,6 +28,8 @@ type Query[R any] struct {
 	Seeds []*kbucket.Contact
 	// Self, if set, is a candidate like any other. Ask must then answer for it.
 	Self *kbucket.Contact
+	// Seeded, if set, is shown the walk's first candidates before any is asked.
+	Seeded func([]*lookup.Candidate)
 	// Ask sends the request to one peer, and returns its reply and the closer
 	// peers in it.
 	Ask func(context.Context, *kbucket.Contact) (R, []*kbucket.Contact, error)
@@ -67,20 +71,36 @@ type Step[R any] struct {
 // Start sends a walk's first requests.
 func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 	w := &Walk[R]{overlay: o, query: q, target: kbucket.PositionOf(q.Key), arrived: task.NewSignal()}
-	seeds, reserve := q.Seeds, 0
+	seeds, reserve, outlook := q.Seeds, 0, lookup.Outlook{Most: q.Opening, Whole: o.swept.Load()}
+	var step time.Duration
 	if seeds == nil {
 		// Spares start the walk near its target; members are there if those are stale.
 		o.mu.Lock()
-		seeds = append(o.table.Seeds(&w.target, kbucket.K, time.Now()), o.table.Closest(&w.target, 2*kbucket.K)...)
-		reserve = o.pace.Reserve(q.Width)
+		seeds = slices.Concat(o.table.Seeds(&w.target, 3*kbucket.K/2, time.Now()), o.table.Closest(&w.target, 2*kbucket.K))
+		reserve, outlook.SwarmSize, step = o.pace.Reserve(q.Width), o.table.SwarmSize(), o.pace.Median()
 		o.mu.Unlock()
 	}
 	if q.Self != nil {
 		seeds = append(seeds, q.Self)
 	}
-	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Opening: q.Opening, Reserve: reserve, Patience: w.patience}, seeds)
+	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Reserve: reserve, Patience: w.patience}, seeds)
+	if q.Seeds == nil && len(seeds) > 0 {
+		outlook.Delay = func(c *kbucket.Contact) time.Duration { return o.delay(c, step) }
+		w.Open(outlook)
+	}
+	if q.Seeded != nil {
+		q.Seeded(w.Candidates())
+	}
 	w.send()
 	return w
+}
+
+// delay returns how long c will probably take to answer, given a usual step.
+func (o *Overlay) delay(c *kbucket.Contact, step time.Duration) time.Duration {
+	if step = cmp.Or(o.Standing(c).RTT, step); o.config.Network.Direct(c) {
+		return step
+	}
+	return 2 * step
 }
 
 func (w *Walk[R]) patience(c *kbucket.Contact) lookup.Patience {
@@ -178,7 +198,7 @@ func (w *Walk[R]) expire() {
 func (w *Walk[R]) send() {
 	for _, c := range w.Next(time.Now()) {
 		contact, fringe := c.Contact, c.Fringe && w.query.Seeds == nil
-		w.overlay.tasks.Go(func(ctx context.Context) { w.request(ctx, c, contact, fringe) })
+		w.overlay.requests.Go(func(ctx context.Context) { w.request(ctx, c, contact, fringe) })
 	}
 	if w.query.Width >= kbucket.K && w.query.Seeds == nil && w.Done() {
 		w.overlay.looked(&w.target)

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"slices"
+
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/transport"
@@ -15,13 +17,19 @@ const inlineValue = 4 << 10
 // Handle answers one request from another peer.
 func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message, error) {
 	request, err := protocol.DecodeRequest(body, from.ID, from.Scope)
+	if err == nil {
+		err = from.May(request.Class())
+	}
 	if err != nil {
 		return nil, err
 	}
-	if request.Server != nil {
-		r.Servers.Seen(request.Server, from)
+	if request.Server != nil && !from.Replayable {
+		r.Servers.Seen(request.Server, from.IP)
+		r.Met(request.Server, from.IP)
 	}
-	return r.answer(from.ID, request), nil
+	reply := r.answer(from.ID, request)
+	reply.Pack = from.Datagram
+	return reply, nil
 }
 
 func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Reply {
@@ -32,7 +40,7 @@ func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Rep
 		reply.Closer = r.closest(call.Key, asker)
 	case protocol.Read:
 		if call.After == "" {
-			reply.Closer = r.closest(call.Key, asker)
+			reply.Closer = slices.DeleteFunc(r.closest(call.Key, asker), func(c *kbucket.Contact) bool { return slices.Contains(call.Known, c.Tag()) })
 		}
 		err = r.readPage(call, asker == r.Overlay.Self, reply)
 		reply.Behind = reply.Behind || len(reply.Entries) == 0 && r.Repair.MayLack(call.Prefix().Position())

@@ -43,6 +43,13 @@ func (r *Replicas) startReading(call protocol.Read, width int, care lookup.Care)
 		replies: map[*lookup.Candidate]*protocol.Reply{}, newest: map[peer.ID]*protocol.Entry{},
 		walk: overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
 			Key: call.Key, Width: width, Care: care, Self: r.server(),
+			Seeded: func(seeds []*lookup.Candidate) {
+				// Each holder leaves itself and us out of the K that it names.
+				call.Known = make([]uint64, min(len(seeds), kbucket.K+2))
+				for i := range call.Known {
+					call.Known[i] = seeds[i].Contact.Tag()
+				}
+			},
 			Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.Reply, []*kbucket.Contact, error) {
 				reply, err := r.readPages(ctx, c, call)
 				if err != nil {

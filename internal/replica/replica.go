@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,7 +52,7 @@ type Config struct {
 	Log     *slog.Logger
 	// Uncoordinated keeps the node out of rings.
 	Uncoordinated bool
-	// Overlay lacks only Connect and Find.
+	// Overlay lacks only Network and Find.
 	Overlay overlay.Config
 	// Isolation is asked when no other ringkad server answers. It returns an
 	// error if the node should reach some server, of any kind, and does not.
@@ -58,6 +60,8 @@ type Config struct {
 	// Meet searches the wider swarm for ringkad servers, and reports whether it
 	// reached any.
 	Meet func(context.Context) bool
+	// Met is told of a server that has just called on us.
+	Met func(*kbucket.Contact, netip.Addr)
 	// Left is told of a server that stopped in good order.
 	Left func(peer.ID)
 	// Rejoined is told when a node that was cut off no longer is.
@@ -70,7 +74,6 @@ type Replicas struct {
 	Servers *overlay.Overlay
 	Repair  *repair.Repairer
 
-	self       atomic.Pointer[kbucket.Contact]
 	tasks      *task.Group // what goes on after a read or write has returned
 	operations *semaphore.Weighted
 	writing    *task.Limiter[protocol.Address] // orders our writes and renewals of an address
@@ -86,24 +89,19 @@ func New(config Config) *Replicas {
 		writing:    task.NewLimiter[protocol.Address](1, 1<<16),
 		renewals:   schedule.New(config.Store.Notebook("renewals"), config.Log),
 	}
-	r.AddressesChanged()
-	config.Overlay.Connect, config.Overlay.Find = config.Network.Connect, r.find
+	config.Overlay.Network, config.Overlay.Find = config.Network, r.find
 	r.Servers = overlay.New(config.Overlay)
 	r.Repair = repair.New(repair.Config{
-		Swarm: config.Swarm, Store: config.Store, Servers: r.Servers, Self: r.self.Load,
+		Swarm: config.Swarm, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf,
 		Ask: r.ask, Call: r.call, Uncoordinated: config.Uncoordinated, Log: config.Log,
 	})
 	return r
 }
 
-// AddressesChanged takes note of the host's addresses, which every request of
-// a server carries.
-func (r *Replicas) AddressesChanged() { r.self.Store(r.Network.Self()) }
-
 // server returns this node's contact if it serves, and otherwise nil.
 func (r *Replicas) server() *kbucket.Contact {
 	if r.Serving.Load() {
-		return r.self.Load()
+		return r.Network.LastSelf()
 	}
 	return nil
 }
@@ -125,7 +123,12 @@ func (r *Replicas) Leave() {
 	r.Repair.FallBehind()
 	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
 	defer cancel()
-	task.Each(r.Servers.Closest(r.Servers.Position(), 2*kbucket.K, ""), 2*kbucket.K, func(c *kbucket.Contact) {
+	told := r.Servers.Members()
+	if near := 2 * kbucket.K; len(told) > near {
+		// Those with a connection hear of it from identify.
+		told = append(told[:near], slices.DeleteFunc(told[near:], func(c *kbucket.Contact) bool { return !c.Datagrams() })...)
+	}
+	task.Each(told, len(told), func(c *kbucket.Contact) {
 		_, _ = r.ask(ctx, c, protocol.Leave{}) // those who miss it find out by themselves
 	})
 }
@@ -141,7 +144,7 @@ func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Ca
 	if r.isSelf(c) {
 		return r.answer(c.ID(), protocol.Request{Server: r.server(), Call: call}), nil
 	}
-	body, scope, err := r.Network.Exchange(ctx, c, r.Swarm.Ring(), protocol.Request{Server: r.server(), Call: call}, protocol.MaxReply)
+	body, scope, err := r.Network.Exchange(ctx, c, transport.Ring, protocol.Request{Server: r.server(), Call: call})
 	if err != nil {
 		return nil, err
 	}

@@ -1,203 +1,100 @@
 package transport
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"slices"
-	"time"
+	"net/netip"
+	"sync/atomic"
 
-	"github.com/libp2p/go-libp2p/core/network"
-	p2p "github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/multiformats/go-multistream"
-
-	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
-const (
-	// replyTimeout is how long a reply may take to start, on top of the time
-	// that its request needs at slowestLink bytes a second.
-	replyTimeout = 10 * time.Second
-	slowestLink  = 4 << 10
-	// transferTimeout is how long a frame may take to finish once it has started.
-	transferTimeout = time.Minute
-
-	// An idle stream is closed after streamIdle and within reapEvery more:
-	// under the 60 s at which servers reset it, so we never write into a dead one.
-	streamIdle = 30 * time.Second
-	reapEvery  = 15 * time.Second
-
-	// readBuffer fits a typical frame, and is held by every idle stream.
-	readBuffer = 1536
-)
-
-// Message is a request that can be framed for a peer.
+// Message is a request or reply that can be framed for a peer.
 type Message interface {
 	Frame(to protocol.Scope) []byte
 }
 
-// route is where a stream leads.
-type route struct {
-	conn     network.Conn
-	protocol p2p.ID
+// Request is a message that gets one frame in reply. It must be safe to repeat.
+type Request interface {
+	Message
+	Class() protocol.Class
 }
 
-// stream is an outbound stream. It carries one exchange at a time.
-type stream struct {
-	raw       network.Stream
-	writer    io.Writer
-	reader    *bufio.Reader
-	idleSince time.Time
-}
-
-// Exchange sends a request to c and returns the body of the one frame that
-// answers it, with the peer's scope. Requests must be safe to repeat.
-func (n *Network) Exchange(ctx context.Context, c *kbucket.Contact, id p2p.ID, request Message, limit int) ([]byte, protocol.Scope, error) {
-	for retry := false; ; retry = true {
-		conn, _, err := n.connect(ctx, c)
-		if err != nil {
-			return nil, 0, err
-		}
-		r, scope := route{conn, id}, protocol.ScopeOf(conn.RemoteMultiaddr())
-		var s *stream
-		if !retry {
-			s = n.takeIdle(r)
-		}
-		reused := s != nil
-		if !reused {
-			s, err = open(ctx, r)
-		}
-		var reply []byte
-		if err == nil {
-			reply, err = s.exchange(ctx, request.Frame(scope), limit)
-		}
-		switch {
-		case err == nil:
-			n.keepIdle(r, s)
-			return reply, scope, nil
-		case ctx.Err() != nil:
-			return nil, 0, context.Cause(ctx)
-		case errors.Is(err, multistream.ErrNotSupported[p2p.ID]{}) || isReset(err, network.StreamProtocolNegotiationFailed):
-			return nil, 0, ErrUnsupported
-		case errors.Is(err, network.ErrResourceLimitExceeded):
-			return nil, 0, fmt.Errorf("%w: %w", ErrLocal, err)
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			n.abandon(conn)
-			return nil, 0, errors.New("no reply in time")
-		case retry || !reused && errors.As(err, new(*network.StreamError)):
-			return nil, 0, err
-		}
-		// The peer may have dropped the idle stream, or restarted under the connection.
+// Exchange sends a request to c and returns the body of the frame that answers
+// it, with the peer's scope. It uses datagrams where it can, and a stream otherwise.
+func (n *Network) Exchange(ctx context.Context, c *kbucket.Contact, s Service, request Request) ([]byte, protocol.Scope, error) {
+	class := request.Class()
+	if n.datagrams == nil || class == protocol.Bulk {
+		return n.overStream(ctx, c, s, request)
 	}
-}
-
-func isReset(err error, code network.StreamErrorCode) bool {
-	reset, ok := errors.AsType[*network.StreamError](err)
-	return ok && reset.ErrorCode == code
-}
-
-// open negotiates lazily: the request rides with the protocol's name.
-func open(ctx context.Context, r route) (*stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
-	raw, err := r.conn.NewStream(ctx)
-	if err != nil {
-		return nil, err
+	usual := &n.replySizes[s][class]
+	call := n.datagrams.Call(c, datagram.Request{Service: s, Body: request.Frame, ReadOnly: class.ReadOnly(), Expect: usual.expect()})
+	if call == nil {
+		return n.overStream(ctx, c, s, request)
 	}
-	if err := raw.SetProtocol(r.protocol); err != nil {
-		_ = raw.Reset()
-		return nil, err
+	frame, from, err := call.Wait(ctx)
+	var streamed *streamReply
+	if errors.Is(err, datagram.ErrLate) {
+		frame, from, streamed, err = n.race(ctx, call, c, s, request)
 	}
-	lazy := multistream.NewMSSelect(raw, r.protocol)
-	return &stream{raw: raw, writer: lazy, reader: bufio.NewReaderSize(lazy, readBuffer)}, nil
+	call.Close(streamed != nil && (streamed.err == nil || errors.Is(streamed.err, ErrUnsupported) || errors.Is(streamed.err, ErrRefused)))
+	switch {
+	case streamed != nil:
+		return streamed.body, streamed.scope, streamed.err
+	case errors.Is(err, datagram.ErrTooLarge):
+		return n.overStream(ctx, c, s, request)
+	case err != nil:
+		return nil, 0, err
+	}
+	usual.add(len(frame))
+	body, _, err := protocol.CutFrame(frame)
+	return body, protocol.ScopeOfIP(from.Addr()), err
 }
 
-// exchange resets the stream if it fails.
-func (s *stream) exchange(ctx context.Context, request []byte, limit int) (reply []byte, err error) {
-	stop := context.AfterFunc(ctx, func() { _ = s.raw.Reset() })
-	defer func() {
-		if !stop() {
-			err = context.Cause(ctx)
-		} else if err != nil {
-			_ = s.raw.Reset()
-		}
+type streamReply struct {
+	body  []byte
+	scope protocol.Scope
+	err   error
+}
+
+// race tries a stream while a late call goes on, and returns whichever ends first.
+func (n *Network) race(ctx context.Context, call *datagram.Call, c *kbucket.Contact, s Service, request Request) ([]byte, netip.AddrPort, *streamReply, error) {
+	both, stop := context.WithCancel(ctx)
+	defer stop()
+	streamed := make(chan *streamReply, 1)
+	go func() {
+		defer stop()
+		body, scope, err := n.overStream(both, c, s, request)
+		streamed <- &streamReply{body, scope, err}
 	}()
-	_ = s.raw.SetDeadline(time.Now().Add(replyTimeout + time.Duration(len(request))*time.Second/slowestLink))
-	if _, err := s.writer.Write(request); err != nil {
-		return nil, err
+	frame, from, err := call.Wait(both)
+	if err != nil && (both.Err() != nil || errors.Is(err, datagram.ErrTooLarge)) {
+		return nil, from, <-streamed, nil
 	}
-	return readFrame(s.raw, s.reader, limit)
+	stop()
+	<-streamed
+	return frame, from, nil, err
 }
 
-// readFrame gives a frame that has started more time than the stream's deadline.
-func readFrame(s network.Stream, r *bufio.Reader, limit int) ([]byte, error) {
-	if _, err := r.Peek(1); err != nil {
-		return nil, err
-	}
-	_ = s.SetDeadline(time.Now().Add(transferTimeout))
-	return protocol.ReadFrame(r, limit)
+// replySize follows the larger replies to one class of request, so that a first
+// packet is padded enough and no more. The zero value has seen none.
+type replySize struct{ bytes atomic.Int32 }
+
+func (r *replySize) last() int32 {
+	const unknown = 1024
+	return cmp.Or(r.bytes.Load(), unknown)
 }
 
-func (n *Network) takeIdle(r route) *stream {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	streams := n.idle[r]
-	if len(streams) == 0 {
-		return nil
-	}
-	n.idle[r] = streams[:len(streams)-1]
-	return streams[len(streams)-1]
+func (r *replySize) expect() int {
+	const margin = 32
+	return int(r.last()) + margin
 }
 
-// keepIdle needs no bound of its own: a route never has more streams than it
-// had requests at once.
-func (n *Network) keepIdle(r route, s *stream) {
-	s.idleSince = time.Now()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.idle[r] = append(n.idle[r], s)
-}
-
-// abandon closes a connection that has gone silent, so that the next request
-// dials afresh, unless something else is using it.
-func (n *Network) abandon(conn network.Conn) {
-	n.closeIdle(func(s *stream) bool { return s.raw.Conn() == conn })
-	if conn.Stat().NumStreams == 0 {
-		_ = conn.Close()
-	}
-}
-
-func (n *Network) reap(ctx context.Context) {
-	for task.Sleep(ctx, reapEvery) {
-		n.closeIdle(func(s *stream) bool { return time.Since(s.idleSince) >= streamIdle })
-		n.mu.Lock()
-		n.dialed = slices.DeleteFunc(n.dialed, network.Conn.IsClosed)
-		n.mu.Unlock()
-	}
-}
-
-func (n *Network) closeIdle(match func(*stream) bool) {
-	var closing []*stream
-	n.mu.Lock()
-	for r, streams := range n.idle {
-		n.idle[r] = slices.DeleteFunc(streams, func(s *stream) bool {
-			if !match(s) {
-				return false
-			}
-			closing = append(closing, s)
-			return true
-		})
-		if len(n.idle[r]) == 0 {
-			delete(n.idle, r)
-		}
-	}
-	n.mu.Unlock()
-	for _, s := range closing {
-		_ = s.raw.Close()
-	}
+// add may lose a sample to another, which costs nothing.
+func (r *replySize) add(size int) {
+	const fading = 64
+	r.bytes.Store(max(int32(size), r.last()-r.last()/fading))
 }

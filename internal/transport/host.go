@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/config"
+	coreconnmgr "github.com/libp2p/go-libp2p/core/connmgr"
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
@@ -27,6 +28,8 @@ import (
 	"github.com/libp2p/go-libp2p/x/rate"
 	"github.com/quic-go/quic-go"
 	"go.uber.org/fx"
+
+	"github.com/ringkad/ringkad/internal/datagram"
 )
 
 const (
@@ -54,6 +57,9 @@ type HostConfig struct {
 	TCP bool
 	// ListenUDP, if set, is the only source of the host's UDP sockets.
 	ListenUDP ListenUDP
+	Gater     coreconnmgr.ConnectionGater
+	// Datagrams, if set, shares the host's UDP sockets.
+	Datagrams *datagram.Endpoint
 }
 
 // NewHost builds a host that does not listen yet: libp2p would ignore an address
@@ -70,7 +76,7 @@ func NewHost(c HostConfig) (host.Host, error) {
 	// network, and QUIC is all we have.
 	host := config.Config{
 		PeerKey: c.Key, UserAgent: "ringkad", DisableMetrics: true,
-		Peerstore: peers, ResourceManager: resources, ConnManager: connections,
+		Peerstore: peers, ResourceManager: resources, ConnManager: connections, ConnectionGater: c.Gater,
 		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.
 		AutoNATConfig: config.AutoNATConfig{EnableService: c.ListenUDP == nil},
 	}
@@ -81,7 +87,7 @@ func NewHost(c HostConfig) (host.Host, error) {
 			return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport()) // or a port in use would go unnoticed
 		})
 	}
-	AddQUIC(&host, c.ListenUDP)
+	AddQUIC(&host, c.ListenUDP, c.Datagrams)
 	return host.NewNode()
 }
 
@@ -110,24 +116,34 @@ func newResourceManager() (network.ResourceManager, error) {
 		rcmgr.WithNetworkPrefixLimit(v4, v6), rcmgr.WithConnRateLimiters(&rates), rcmgr.WithMetricsDisabled())
 }
 
-// AddQUIC gives a host the QUIC transport, with its sockets from listen if that
-// is set. It then restores the checks before a handshake, which libp2p drops.
-func AddQUIC(to *config.Config, listen ListenUDP) {
-	if addTransport(to, libp2pquic.NewTransport); listen == nil {
+// AddQUIC gives a host the QUIC transport, with its sockets from listen and shared
+// with datagrams, if those are set. It then restores the checks before a
+// handshake, which libp2p drops.
+func AddQUIC(to *config.Config, listen ListenUDP, datagrams *datagram.Endpoint) {
+	if addTransport(to, libp2pquic.NewTransport); listen == nil && datagrams == nil {
 		return
 	}
+	var options []quicreuse.Option
+	source, open := &boundIPs{}, listen
+	if listen == nil {
+		open = func(network string, addr *net.UDPAddr) (net.PacketConn, error) { return net.ListenUDP(network, addr) }
+	} else {
+		options = append(options, quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return source, nil }))
+	}
+	options = append(options, quicreuse.OverrideListenUDP(func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
+		source.add(addr.IP)
+		conn, err := open(network, addr)
+		if err == nil && datagrams != nil {
+			conn = datagrams.Share(conn)
+		}
+		return conn, err
+	}))
 	to.QUICReuse = append(to.QUICReuse, fx.Provide(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (*quicreuse.ConnManager, error) {
-		source := &boundIPs{}
-		manager, err := quicreuse.NewConnManager(reset, token,
-			quicreuse.OverrideListenUDP(func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
-				source.add(addr.IP)
-				return listen(network, addr)
-			}),
-			quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return source, nil }),
+		manager, err := quicreuse.NewConnManager(reset, token, append(options,
 			quicreuse.VerifySourceAddress(resources.VerifySourceAddress),
 			quicreuse.ConnContext(func(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 				return reserveInbound(ctx, resources, client.RemoteAddr)
-			}))
+			}))...)
 		if err == nil {
 			life.Append(fx.StopHook(manager.Close))
 		}

@@ -16,17 +16,19 @@ import (
 // inboundIdle is how long the specification lets a client leave a stream idle.
 const inboundIdle = time.Minute
 
-// Handler answers the body of one frame. A nil reply sends nothing, and an
-// error resets the stream.
+// Handler answers the body of one frame, from a stream or a datagram. A nil reply
+// sends nothing, and an error reaches the sender as ErrRefused.
 type Handler func(from Remote, body []byte) (reply Message, err error)
 
-// Serve answers a protocol until StopServing. Identify then lists it, which
-// is what makes this host a server to others.
-func (n *Network) Serve(id p2p.ID, handle Handler) {
+// Serve answers a service until StopServing. Identify then lists its protocol,
+// which is what makes this host a server to others.
+func (n *Network) Serve(service Service, handle Handler) {
 	ctx, cancel := context.WithCancel(n.tasks.Context())
+	id := n.protocols[service]
 	n.mu.Lock()
 	n.serving[id] = cancel
 	n.mu.Unlock()
+	n.handlers[service].Store(&handle)
 	n.host.SetStreamHandler(id, func(s network.Stream) {
 		if !n.tasks.Enter() {
 			_ = s.Reset()
@@ -48,6 +50,9 @@ func (n *Network) StopServing() {
 	serving := n.serving
 	n.serving = map[p2p.ID]context.CancelFunc{}
 	n.mu.Unlock()
+	for i := range n.handlers {
+		n.handlers[i].Store(nil)
+	}
 	for id, cancel := range serving {
 		n.host.RemoveStreamHandler(id)
 		cancel()

@@ -1,5 +1,5 @@
-// Package transport carries framed requests and replies over libp2p, and
-// builds the host of a node that was given none.
+// Package transport carries framed requests and replies, in datagrams or on libp2p
+// streams, and builds the host of a node that was given none.
 package transport
 
 import (
@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/host"
@@ -20,6 +21,7 @@ import (
 	manet "github.com/multiformats/go-multiaddr/net"
 	"github.com/quic-go/quic-go"
 
+	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -36,16 +38,39 @@ const (
 
 var (
 	// ErrUnsupported means that the peer is there, but does not serve the protocol.
-	ErrUnsupported = errors.New("the peer is a client, or is in another swarm")
+	ErrUnsupported = datagram.ErrUnsupported
+	// ErrRefused means that the peer reset the stream, or did the like to a datagram.
+	ErrRefused = datagram.ErrRefused
 	// ErrLocal marks a failure that says nothing about the peer.
 	ErrLocal = errors.New("this host is out of resources")
 )
 
-// Remote is the far end of a connection.
+// Service is one of a swarm's two protocols.
+type Service = datagram.Service
+
+// The services. Datagrams carry these numbers.
+const (
+	Kad Service = 1 + iota
+	Ring
+	services
+)
+
+// Remote is the far end of a connection or a session.
 type Remote struct {
-	ID    peer.ID
-	IP    netip.Addr
-	Scope protocol.Scope
+	ID       peer.ID
+	IP       netip.Addr
+	Scope    protocol.Scope
+	Datagram bool
+	// Replayable says that a request may be an old one, from a forged address.
+	Replayable bool
+}
+
+// May returns an error if a request of the given class must not be carried out.
+func (r Remote) May(class protocol.Class) error {
+	if r.Replayable && !class.ReadOnly() {
+		return errors.New("a first packet can be replayed, so it may only read")
+	}
+	return nil
 }
 
 // RemoteOf returns the far end of conn.
@@ -53,7 +78,7 @@ func RemoteOf(conn network.Conn) Remote {
 	addr := conn.RemoteMultiaddr()
 	ip, _ := manet.ToIP(addr) // a transport with no IP address is in no group
 	parsed, _ := netip.AddrFromSlice(ip)
-	return Remote{conn.RemotePeer(), parsed, protocol.ScopeOf(addr)}
+	return Remote{ID: conn.RemotePeer(), IP: parsed, Scope: protocol.ScopeOf(addr)}
 }
 
 // TimedOut reports whether a closed connection ended because the peer stopped
@@ -65,8 +90,15 @@ func TimedOut(conn network.Conn) bool {
 
 // Network sends and serves requests on one host. It is safe for concurrent use.
 type Network struct {
-	host  host.Host
-	tasks *task.Group // the reaper, and every inbound stream
+	host      host.Host
+	datagrams *datagram.Endpoint // nil uses only streams
+	swarm     protocol.Swarm
+	protocols [services]p2p.ID
+	tasks     *task.Group // the reaper, and every inbound stream
+
+	self       atomic.Pointer[kbucket.Contact]
+	handlers   [services]atomic.Pointer[Handler]
+	replySizes [services][protocol.Bulk]replySize
 
 	mu      sync.Mutex
 	idle    map[route][]*stream // oldest first
@@ -74,41 +106,74 @@ type Network struct {
 	serving map[p2p.ID]context.CancelFunc
 }
 
-// New returns a network on h, which stays the caller's to close.
-func New(h host.Host) *Network {
-	n := &Network{host: h, tasks: task.NewGroup(), idle: map[route][]*stream{}, serving: map[p2p.ID]context.CancelFunc{}}
+// New returns a network on h, which stays the caller's to close. Datagrams is
+// the endpoint that shares h's sockets, or nil.
+func New(h host.Host, datagrams *datagram.Endpoint, swarm protocol.Swarm) *Network {
+	n := &Network{
+		host: h, datagrams: datagrams, swarm: swarm, protocols: [services]p2p.ID{Kad: swarm.Kad(), Ring: swarm.Ring()},
+		tasks: task.NewGroup(), idle: map[route][]*stream{}, serving: map[p2p.ID]context.CancelFunc{},
+	}
+	n.Self()
 	n.tasks.Go(n.reap)
 	return n
 }
 
-// Close ends all inbound and idle streams. Every Exchange must have returned.
+// Close ends all inbound and idle streams, and the datagrams. Every Exchange must
+// have returned.
 func (n *Network) Close() {
-	n.StopServing()
+	if n.StopServing(); n.datagrams != nil {
+		n.datagrams.Close()
+	}
 	n.tasks.Close()
 	n.closeIdle(func(*stream) bool { return true })
 }
 
 // Self returns the host as a contact.
 func (n *Network) Self() *kbucket.Contact {
-	return kbucket.NewContact(n.host.ID(), n.host.Addrs())
+	self := kbucket.NewContact(n.host.ID(), n.host.Addrs()).WithDatagrams(n.datagrams != nil)
+	n.self.Store(self)
+	return self
 }
 
-// Known returns a peer at the addresses that the host has for it, if any.
+// LastSelf returns what Self last did, which costs nothing.
+func (n *Network) LastSelf() *kbucket.Contact { return n.self.Load() }
+
+// Known returns a peer at the addresses that the host has for it, or nil.
 func (n *Network) Known(id peer.ID) *kbucket.Contact {
-	return kbucket.NewContact(id, n.host.Peerstore().Addrs(id))
+	if addrs := n.host.Peerstore().Addrs(id); len(addrs) > 0 {
+		return kbucket.NewContact(id, addrs)
+	}
+	return nil
 }
 
 // Connected reports whether there is a direct connection to a peer.
 func (n *Network) Connected(id peer.ID) bool { return n.newest(id) != nil }
 
-// Connect makes sure of a connection to c, and reports whether it had to dial.
-// Unlike the host's Connect it does not wait for identify, a round trip.
-func (n *Network) Connect(ctx context.Context, c *kbucket.Contact) (remote Remote, dialed bool, err error) {
-	conn, dialed, err := n.connect(ctx, c)
-	if err != nil {
-		return Remote{}, false, err
+// Direct reports whether a small request to c takes one round trip.
+func (n *Network) Direct(c *kbucket.Contact) bool {
+	return n.datagrams != nil && n.datagrams.Reaches(c) || n.Connected(c.ID())
+}
+
+// Connect makes sure of a way to c, and reports whether it had to dial. Unlike
+// the host's Connect it does not wait for identify, a round trip.
+func (n *Network) Connect(ctx context.Context, c *kbucket.Contact) (dialed bool, err error) {
+	if !n.Direct(c) {
+		_, dialed, err = n.connect(ctx, c)
 	}
-	return RemoteOf(conn), dialed, nil
+	return dialed, err
+}
+
+// Locate returns the IP address at which a peer is being reached, if any.
+func (n *Network) Locate(id peer.ID) netip.Addr {
+	if n.datagrams != nil {
+		if addr, ok := n.datagrams.Session(id); ok {
+			return addr.Addr()
+		}
+	}
+	if conn := n.newest(id); conn != nil {
+		return RemoteOf(conn).IP
+	}
+	return netip.Addr{}
 }
 
 func (n *Network) connect(ctx context.Context, c *kbucket.Contact) (conn network.Conn, dialed bool, err error) {

@@ -87,8 +87,9 @@ type KadMessage struct {
 	Type          KadMessage_Type        `protobuf:"varint,1,opt,name=type,proto3,enum=ringkad.KadMessage_Type" json:"type,omitempty"`
 	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	Record        *KadRecord             `protobuf:"bytes,3,opt,name=record,proto3" json:"record,omitempty"`
-	Closer        []*Peer                `protobuf:"bytes,8,rep,name=closer,proto3" json:"closer,omitempty"`
-	Providers     []*Peer                `protobuf:"bytes,9,rep,name=providers,proto3" json:"providers,omitempty"`
+	Closer        [][]byte               `protobuf:"bytes,8,rep,name=closer,proto3" json:"closer,omitempty"`                                   // each an encoded Peer
+	Providers     [][]byte               `protobuf:"bytes,9,rep,name=providers,proto3" json:"providers,omitempty"`                             // each an encoded Peer
+	PackedCloser  []byte                 `protobuf:"bytes,100,opt,name=packed_closer,json=packedCloser,proto3" json:"packed_closer,omitempty"` // ringkad's own, and only in datagrams
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,16 +145,23 @@ func (x *KadMessage) GetRecord() *KadRecord {
 	return nil
 }
 
-func (x *KadMessage) GetCloser() []*Peer {
+func (x *KadMessage) GetCloser() [][]byte {
 	if x != nil {
 		return x.Closer
 	}
 	return nil
 }
 
-func (x *KadMessage) GetProviders() []*Peer {
+func (x *KadMessage) GetProviders() [][]byte {
 	if x != nil {
 		return x.Providers
+	}
+	return nil
+}
+
+func (x *KadMessage) GetPackedCloser() []byte {
+	if x != nil {
+		return x.PackedCloser
 	}
 	return nil
 }
@@ -214,6 +222,7 @@ type Peer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            []byte                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Addrs         [][]byte               `protobuf:"bytes,2,rep,name=addrs,proto3" json:"addrs,omitempty"`
+	Datagrams     bool                   `protobuf:"varint,100,opt,name=datagrams,proto3" json:"datagrams,omitempty"` // ringkad's own: the peer takes datagrams on its QUIC ports
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,18 +271,26 @@ func (x *Peer) GetAddrs() [][]byte {
 	return nil
 }
 
+func (x *Peer) GetDatagrams() bool {
+	if x != nil {
+		return x.Datagrams
+	}
+	return false
+}
+
 var File_kad_proto protoreflect.FileDescriptor
 
 const file_kad_proto_rawDesc = "" +
 	"\n" +
-	"\tkad.proto\x12\aringkad\"\xb0\x02\n" +
+	"\tkad.proto\x12\aringkad\"\xb7\x02\n" +
 	"\n" +
 	"KadMessage\x12,\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x18.ringkad.KadMessage.TypeR\x04type\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12*\n" +
-	"\x06record\x18\x03 \x01(\v2\x12.ringkad.KadRecordR\x06record\x12%\n" +
-	"\x06closer\x18\b \x03(\v2\r.ringkad.PeerR\x06closer\x12+\n" +
-	"\tproviders\x18\t \x03(\v2\r.ringkad.PeerR\tproviders\"b\n" +
+	"\x06record\x18\x03 \x01(\v2\x12.ringkad.KadRecordR\x06record\x12\x16\n" +
+	"\x06closer\x18\b \x03(\fR\x06closer\x12\x1c\n" +
+	"\tproviders\x18\t \x03(\fR\tproviders\x12#\n" +
+	"\rpacked_closer\x18d \x01(\fR\fpackedCloser\"b\n" +
 	"\x04Type\x12\r\n" +
 	"\tPUT_VALUE\x10\x00\x12\r\n" +
 	"\tGET_VALUE\x10\x01\x12\x10\n" +
@@ -283,10 +300,11 @@ const file_kad_proto_rawDesc = "" +
 	"\x04PING\x10\x05\"3\n" +
 	"\tKadRecord\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\",\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"J\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x14\n" +
-	"\x05addrs\x18\x02 \x03(\fR\x05addrsB(Z&github.com/ringkad/ringkad/protocol/pbb\x06proto3"
+	"\x05addrs\x18\x02 \x03(\fR\x05addrs\x12\x1c\n" +
+	"\tdatagrams\x18d \x01(\bR\tdatagramsB(Z&github.com/ringkad/ringkad/protocol/pbb\x06proto3"
 
 var (
 	file_kad_proto_rawDescOnce sync.Once
@@ -311,13 +329,11 @@ var file_kad_proto_goTypes = []any{
 var file_kad_proto_depIdxs = []int32{
 	0, // 0: ringkad.KadMessage.type:type_name -> ringkad.KadMessage.Type
 	2, // 1: ringkad.KadMessage.record:type_name -> ringkad.KadRecord
-	3, // 2: ringkad.KadMessage.closer:type_name -> ringkad.Peer
-	3, // 3: ringkad.KadMessage.providers:type_name -> ringkad.Peer
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_kad_proto_init() }

@@ -219,7 +219,8 @@ func (x *Header) GetValueHash() []byte {
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sender's addresses, if it is a server.
-	Addrs [][]byte `protobuf:"bytes,1,rep,name=addrs,proto3" json:"addrs,omitempty"`
+	Addrs     [][]byte `protobuf:"bytes,1,rep,name=addrs,proto3" json:"addrs,omitempty"`
+	Datagrams bool     `protobuf:"varint,15,opt,name=datagrams,proto3" json:"datagrams,omitempty"` // the sender takes them at those addresses
 	// Types that are valid to be assigned to Call:
 	//
 	//	*Request_Find
@@ -275,6 +276,13 @@ func (x *Request) GetAddrs() [][]byte {
 		return x.Addrs
 	}
 	return nil
+}
+
+func (x *Request) GetDatagrams() bool {
+	if x != nil {
+		return x.Datagrams
+	}
+	return false
 }
 
 func (x *Request) GetCall() isRequest_Call {
@@ -537,6 +545,7 @@ type Read struct {
 	Publisher     []byte                 `protobuf:"bytes,3,opt,name=publisher,proto3" json:"publisher,omitempty"` // empty for all
 	After         []byte                 `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`         // the previous page's next
 	NoValues      bool                   `protobuf:"varint,5,opt,name=no_values,json=noValues,proto3" json:"no_values,omitempty"`
+	Known         []uint64               `protobuf:"fixed64,6,rep,packed,name=known,proto3" json:"known,omitempty"` // the tags of servers that the reply need not name
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -604,6 +613,13 @@ func (x *Read) GetNoValues() bool {
 		return x.NoValues
 	}
 	return false
+}
+
+func (x *Read) GetKnown() []uint64 {
+	if x != nil {
+		return x.Known
+	}
+	return nil
 }
 
 // Write asks the receiver to store an entry.
@@ -1011,7 +1027,7 @@ type Elect struct {
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Prefix        *Range                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	Term          uint64                 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	Members       []*Peer                `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Members       [][]byte               `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"` // each an encoded Peer
 	Token         *Token                 `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
 	Result        *Result                `protobuf:"bytes,6,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1069,7 +1085,7 @@ func (x *Elect) GetTerm() uint64 {
 	return 0
 }
 
-func (x *Elect) GetMembers() []*Peer {
+func (x *Elect) GetMembers() [][]byte {
 	if x != nil {
 		return x.Members
 	}
@@ -1284,7 +1300,7 @@ type Beat struct {
 	View          *ViewID                `protobuf:"bytes,1,opt,name=view,proto3" json:"view,omitempty"`
 	Result        *Result                `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"` // without the coordinator, who is the sender
 	RosterHash    uint64                 `protobuf:"fixed64,3,opt,name=roster_hash,json=rosterHash,proto3" json:"roster_hash,omitempty"`
-	Roster        []*Peer                `protobuf:"bytes,4,rep,name=roster,proto3" json:"roster,omitempty"` // only for a member that lacks it
+	Roster        [][]byte               `protobuf:"bytes,4,rep,name=roster,proto3" json:"roster,omitempty"` // each an encoded Peer; only for a member that lacks it
 	Resign        bool                   `protobuf:"varint,5,opt,name=resign,proto3" json:"resign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1341,7 +1357,7 @@ func (x *Beat) GetRosterHash() uint64 {
 	return 0
 }
 
-func (x *Beat) GetRoster() []*Peer {
+func (x *Beat) GetRoster() [][]byte {
 	if x != nil {
 		return x.Roster
 	}
@@ -1427,7 +1443,7 @@ func (x *Standing) GetRosterHash() uint64 {
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Refusal       string                 `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"` // why the request was not carried out
-	Closer        []*Peer                `protobuf:"bytes,2,rep,name=closer,proto3" json:"closer,omitempty"`
+	Closer        [][]byte               `protobuf:"bytes,2,rep,name=closer,proto3" json:"closer,omitempty"`   // each an encoded Peer
 	Entries       []*Entry               `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
 	Next          []byte                 `protobuf:"bytes,4,opt,name=next,proto3" json:"next,omitempty"`      // where the next page starts; empty on the last
 	Behind        bool                   `protobuf:"varint,5,opt,name=behind,proto3" json:"behind,omitempty"` // the sender has not caught up with its neighbours
@@ -1435,7 +1451,8 @@ type Reply struct {
 	Stamps        []*Stamp               `protobuf:"bytes,7,rep,name=stamps,proto3" json:"stamps,omitempty"`
 	Covered       uint32                 `protobuf:"varint,8,opt,name=covered,proto3" json:"covered,omitempty"` // how many of Fetch's addresses this reply deals with
 	Standing      *Standing              `protobuf:"bytes,9,opt,name=standing,proto3" json:"standing,omitempty"`
-	Pulled        uint32                 `protobuf:"varint,10,opt,name=pulled,proto3" json:"pulled,omitempty"` // how many entries a Pull brought
+	Pulled        uint32                 `protobuf:"varint,10,opt,name=pulled,proto3" json:"pulled,omitempty"`                                // how many entries a Pull brought
+	PackedCloser  []byte                 `protobuf:"bytes,11,opt,name=packed_closer,json=packedCloser,proto3" json:"packed_closer,omitempty"` // only in datagrams
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1477,7 +1494,7 @@ func (x *Reply) GetRefusal() string {
 	return ""
 }
 
-func (x *Reply) GetCloser() []*Peer {
+func (x *Reply) GetCloser() [][]byte {
 	if x != nil {
 		return x.Closer
 	}
@@ -1540,6 +1557,66 @@ func (x *Reply) GetPulled() uint32 {
 	return 0
 }
 
+func (x *Reply) GetPackedCloser() []byte {
+	if x != nil {
+		return x.PackedCloser
+	}
+	return nil
+}
+
+// Greeting follows the handshake of a datagram session.
+type Greeting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Addrs         [][]byte               `protobuf:"bytes,1,rep,name=addrs,proto3" json:"addrs,omitempty"`
+	Serving       bool                   `protobuf:"varint,2,opt,name=serving,proto3" json:"serving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Greeting) Reset() {
+	*x = Greeting{}
+	mi := &file_ring_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Greeting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Greeting) ProtoMessage() {}
+
+func (x *Greeting) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
+func (*Greeting) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Greeting) GetAddrs() [][]byte {
+	if x != nil {
+		return x.Addrs
+	}
+	return nil
+}
+
+func (x *Greeting) GetServing() bool {
+	if x != nil {
+		return x.Serving
+	}
+	return false
+}
+
 // Range is every position that starts with the first length bits of bits.
 type Range struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1551,7 +1628,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_ring_proto_msgTypes[21]
+	mi := &file_ring_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1640,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[21]
+	mi := &file_ring_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1653,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{21}
+	return file_ring_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Range) GetBits() uint64 {
@@ -1603,7 +1680,7 @@ type Fingerprint struct {
 
 func (x *Fingerprint) Reset() {
 	*x = Fingerprint{}
-	mi := &file_ring_proto_msgTypes[22]
+	mi := &file_ring_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1692,7 @@ func (x *Fingerprint) String() string {
 func (*Fingerprint) ProtoMessage() {}
 
 func (x *Fingerprint) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[22]
+	mi := &file_ring_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1705,7 @@ func (x *Fingerprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fingerprint.ProtoReflect.Descriptor instead.
 func (*Fingerprint) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{22}
+	return file_ring_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Fingerprint) GetCount() uint64 {
@@ -1658,7 +1735,7 @@ type Stamp struct {
 
 func (x *Stamp) Reset() {
 	*x = Stamp{}
-	mi := &file_ring_proto_msgTypes[23]
+	mi := &file_ring_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1747,7 @@ func (x *Stamp) String() string {
 func (*Stamp) ProtoMessage() {}
 
 func (x *Stamp) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[23]
+	mi := &file_ring_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1760,7 @@ func (x *Stamp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamp.ProtoReflect.Descriptor instead.
 func (*Stamp) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{23}
+	return file_ring_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Stamp) GetAddress() []byte {
@@ -1716,7 +1793,7 @@ func (x *Stamp) GetDigest() []byte {
 
 type Pull_Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          *Peer                  `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	From          []byte                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"` // an encoded Peer
 	Ranges        []*Range               `protobuf:"bytes,2,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1724,7 +1801,7 @@ type Pull_Source struct {
 
 func (x *Pull_Source) Reset() {
 	*x = Pull_Source{}
-	mi := &file_ring_proto_msgTypes[24]
+	mi := &file_ring_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1813,7 @@ func (x *Pull_Source) String() string {
 func (*Pull_Source) ProtoMessage() {}
 
 func (x *Pull_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[24]
+	mi := &file_ring_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1829,7 @@ func (*Pull_Source) Descriptor() ([]byte, []int) {
 	return file_ring_proto_rawDescGZIP(), []int{11, 0}
 }
 
-func (x *Pull_Source) GetFrom() *Peer {
+func (x *Pull_Source) GetFrom() []byte {
 	if x != nil {
 		return x.From
 	}
@@ -1771,7 +1848,7 @@ var File_ring_proto protoreflect.FileDescriptor
 const file_ring_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"ring.proto\x12\aringkad\x1a\tkad.proto\"S\n" +
+	"ring.proto\x12\aringkad\"S\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06header\x18\x01 \x01(\fR\x06header\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\fR\tsignature\x12\x14\n" +
@@ -1793,9 +1870,10 @@ const file_ring_proto_rawDesc = "" +
 	"\n" +
 	"value_size\x18\v \x01(\rR\tvalueSize\x12\x1d\n" +
 	"\n" +
-	"value_hash\x18\f \x01(\fR\tvalueHash\"\xa9\x04\n" +
+	"value_hash\x18\f \x01(\fR\tvalueHash\"\xc7\x04\n" +
 	"\aRequest\x12\x14\n" +
-	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12#\n" +
+	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x1c\n" +
+	"\tdatagrams\x18\x0f \x01(\bR\tdatagrams\x12#\n" +
 	"\x04find\x18\x02 \x01(\v2\r.ringkad.FindH\x00R\x04find\x12#\n" +
 	"\x04read\x18\x03 \x01(\v2\r.ringkad.ReadH\x00R\x04read\x12&\n" +
 	"\x05write\x18\x04 \x01(\v2\x0e.ringkad.WriteH\x00R\x05write\x12,\n" +
@@ -1812,13 +1890,14 @@ const file_ring_proto_rawDesc = "" +
 	"\x04beat\x18\x0e \x01(\v2\r.ringkad.BeatH\x00R\x04beatB\x06\n" +
 	"\x04call\"\x18\n" +
 	"\x04Find\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\fR\x03key\"\x81\x01\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"\x97\x01\n" +
 	"\x04Read\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06subkey\x18\x02 \x01(\fR\x06subkey\x12\x1c\n" +
 	"\tpublisher\x18\x03 \x01(\fR\tpublisher\x12\x14\n" +
 	"\x05after\x18\x04 \x01(\fR\x05after\x12\x1b\n" +
-	"\tno_values\x18\x05 \x01(\bR\bnoValues\"-\n" +
+	"\tno_values\x18\x05 \x01(\bR\bnoValues\x12\x14\n" +
+	"\x05known\x18\x06 \x03(\x06R\x05known\"-\n" +
 	"\x05Write\x12$\n" +
 	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\"1\n" +
 	"\aCompare\x12&\n" +
@@ -1830,21 +1909,21 @@ const file_ring_proto_rawDesc = "" +
 	"\taddresses\x18\x01 \x03(\fR\taddresses\"\a\n" +
 	"\x05Leave\"$\n" +
 	"\x04Have\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\fR\taddresses\"\x8b\x01\n" +
+	"\taddresses\x18\x01 \x03(\fR\taddresses\"|\n" +
 	"\x04Pull\x12.\n" +
-	"\asources\x18\x01 \x03(\v2\x14.ringkad.Pull.SourceR\asources\x1aS\n" +
-	"\x06Source\x12!\n" +
-	"\x04from\x18\x01 \x01(\v2\r.ringkad.PeerR\x04from\x12&\n" +
+	"\asources\x18\x01 \x03(\v2\x14.ringkad.Pull.SourceR\asources\x1aD\n" +
+	"\x06Source\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\fR\x04from\x12&\n" +
 	"\x06ranges\x18\x02 \x03(\v2\x0e.ringkad.RangeR\x06ranges\")\n" +
 	"\x06Report\x12\x1f\n" +
 	"\vroster_hash\x18\x01 \x01(\x06R\n" +
 	"rosterHash\"\b\n" +
-	"\x06Survey\"\xd3\x01\n" +
+	"\x06Survey\"\xc4\x01\n" +
 	"\x05Elect\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12&\n" +
 	"\x06prefix\x18\x02 \x01(\v2\x0e.ringkad.RangeR\x06prefix\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x04R\x04term\x12'\n" +
-	"\amembers\x18\x04 \x03(\v2\r.ringkad.PeerR\amembers\x12$\n" +
+	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x18\n" +
+	"\amembers\x18\x04 \x03(\fR\amembers\x12$\n" +
 	"\x05token\x18\x05 \x01(\v2\x0e.ringkad.TokenR\x05token\x12'\n" +
 	"\x06result\x18\x06 \x01(\v2\x0f.ringkad.ResultR\x06result\"W\n" +
 	"\x05Token\x12\x14\n" +
@@ -1859,23 +1938,23 @@ const file_ring_proto_rawDesc = "" +
 	"\x06ViewID\x12&\n" +
 	"\x06prefix\x18\x01 \x01(\v2\x0e.ringkad.RangeR\x06prefix\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x12\n" +
-	"\x04hash\x18\x03 \x01(\x06R\x04hash\"\xb4\x01\n" +
+	"\x04hash\x18\x03 \x01(\x06R\x04hash\"\xa5\x01\n" +
 	"\x04Beat\x12#\n" +
 	"\x04view\x18\x01 \x01(\v2\x0f.ringkad.ViewIDR\x04view\x12'\n" +
 	"\x06result\x18\x02 \x01(\v2\x0f.ringkad.ResultR\x06result\x12\x1f\n" +
 	"\vroster_hash\x18\x03 \x01(\x06R\n" +
-	"rosterHash\x12%\n" +
-	"\x06roster\x18\x04 \x03(\v2\r.ringkad.PeerR\x06roster\x12\x16\n" +
+	"rosterHash\x12\x16\n" +
+	"\x06roster\x18\x04 \x03(\fR\x06roster\x12\x16\n" +
 	"\x06resign\x18\x05 \x01(\bR\x06resign\"\x94\x01\n" +
 	"\bStanding\x12#\n" +
 	"\x04view\x18\x01 \x01(\v2\x0f.ringkad.ViewIDR\x04view\x12'\n" +
 	"\x06result\x18\x02 \x01(\v2\x0f.ringkad.ResultR\x06result\x12\x19\n" +
 	"\blease_ms\x18\x03 \x01(\rR\aleaseMs\x12\x1f\n" +
 	"\vroster_hash\x18\x04 \x01(\x06R\n" +
-	"rosterHash\"\xe1\x02\n" +
+	"rosterHash\"\xf7\x02\n" +
 	"\x05Reply\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\x12%\n" +
-	"\x06closer\x18\x02 \x03(\v2\r.ringkad.PeerR\x06closer\x12(\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
+	"\x06closer\x18\x02 \x03(\fR\x06closer\x12(\n" +
 	"\aentries\x18\x03 \x03(\v2\x0e.ringkad.EntryR\aentries\x12\x12\n" +
 	"\x04next\x18\x04 \x01(\fR\x04next\x12\x16\n" +
 	"\x06behind\x18\x05 \x01(\bR\x06behind\x128\n" +
@@ -1884,7 +1963,11 @@ const file_ring_proto_rawDesc = "" +
 	"\acovered\x18\b \x01(\rR\acovered\x12-\n" +
 	"\bstanding\x18\t \x01(\v2\x11.ringkad.StandingR\bstanding\x12\x16\n" +
 	"\x06pulled\x18\n" +
-	" \x01(\rR\x06pulled\"3\n" +
+	" \x01(\rR\x06pulled\x12#\n" +
+	"\rpacked_closer\x18\v \x01(\fR\fpackedCloser\":\n" +
+	"\bGreeting\x12\x14\n" +
+	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x18\n" +
+	"\aserving\x18\x02 \x01(\bR\aserving\"3\n" +
 	"\x05Range\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\x06R\x04bits\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"5\n" +
@@ -1909,7 +1992,7 @@ func file_ring_proto_rawDescGZIP() []byte {
 	return file_ring_proto_rawDescData
 }
 
-var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_ring_proto_goTypes = []any{
 	(*Entry)(nil),       // 0: ringkad.Entry
 	(*Header)(nil),      // 1: ringkad.Header
@@ -1932,11 +2015,11 @@ var file_ring_proto_goTypes = []any{
 	(*Beat)(nil),        // 18: ringkad.Beat
 	(*Standing)(nil),    // 19: ringkad.Standing
 	(*Reply)(nil),       // 20: ringkad.Reply
-	(*Range)(nil),       // 21: ringkad.Range
-	(*Fingerprint)(nil), // 22: ringkad.Fingerprint
-	(*Stamp)(nil),       // 23: ringkad.Stamp
-	(*Pull_Source)(nil), // 24: ringkad.Pull.Source
-	(*Peer)(nil),        // 25: ringkad.Peer
+	(*Greeting)(nil),    // 21: ringkad.Greeting
+	(*Range)(nil),       // 22: ringkad.Range
+	(*Fingerprint)(nil), // 23: ringkad.Fingerprint
+	(*Stamp)(nil),       // 24: ringkad.Stamp
+	(*Pull_Source)(nil), // 25: ringkad.Pull.Source
 }
 var file_ring_proto_depIdxs = []int32{
 	3,  // 0: ringkad.Request.find:type_name -> ringkad.Find
@@ -1953,31 +2036,27 @@ var file_ring_proto_depIdxs = []int32{
 	14, // 11: ringkad.Request.elect:type_name -> ringkad.Elect
 	18, // 12: ringkad.Request.beat:type_name -> ringkad.Beat
 	0,  // 13: ringkad.Write.entry:type_name -> ringkad.Entry
-	21, // 14: ringkad.Compare.ranges:type_name -> ringkad.Range
-	21, // 15: ringkad.List.range:type_name -> ringkad.Range
-	24, // 16: ringkad.Pull.sources:type_name -> ringkad.Pull.Source
-	21, // 17: ringkad.Elect.prefix:type_name -> ringkad.Range
-	25, // 18: ringkad.Elect.members:type_name -> ringkad.Peer
-	15, // 19: ringkad.Elect.token:type_name -> ringkad.Token
-	16, // 20: ringkad.Elect.result:type_name -> ringkad.Result
-	21, // 21: ringkad.ViewID.prefix:type_name -> ringkad.Range
-	17, // 22: ringkad.Beat.view:type_name -> ringkad.ViewID
-	16, // 23: ringkad.Beat.result:type_name -> ringkad.Result
-	25, // 24: ringkad.Beat.roster:type_name -> ringkad.Peer
-	17, // 25: ringkad.Standing.view:type_name -> ringkad.ViewID
-	16, // 26: ringkad.Standing.result:type_name -> ringkad.Result
-	25, // 27: ringkad.Reply.closer:type_name -> ringkad.Peer
-	0,  // 28: ringkad.Reply.entries:type_name -> ringkad.Entry
-	22, // 29: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
-	23, // 30: ringkad.Reply.stamps:type_name -> ringkad.Stamp
-	19, // 31: ringkad.Reply.standing:type_name -> ringkad.Standing
-	25, // 32: ringkad.Pull.Source.from:type_name -> ringkad.Peer
-	21, // 33: ringkad.Pull.Source.ranges:type_name -> ringkad.Range
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	22, // 14: ringkad.Compare.ranges:type_name -> ringkad.Range
+	22, // 15: ringkad.List.range:type_name -> ringkad.Range
+	25, // 16: ringkad.Pull.sources:type_name -> ringkad.Pull.Source
+	22, // 17: ringkad.Elect.prefix:type_name -> ringkad.Range
+	15, // 18: ringkad.Elect.token:type_name -> ringkad.Token
+	16, // 19: ringkad.Elect.result:type_name -> ringkad.Result
+	22, // 20: ringkad.ViewID.prefix:type_name -> ringkad.Range
+	17, // 21: ringkad.Beat.view:type_name -> ringkad.ViewID
+	16, // 22: ringkad.Beat.result:type_name -> ringkad.Result
+	17, // 23: ringkad.Standing.view:type_name -> ringkad.ViewID
+	16, // 24: ringkad.Standing.result:type_name -> ringkad.Result
+	0,  // 25: ringkad.Reply.entries:type_name -> ringkad.Entry
+	23, // 26: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
+	24, // 27: ringkad.Reply.stamps:type_name -> ringkad.Stamp
+	19, // 28: ringkad.Reply.standing:type_name -> ringkad.Standing
+	22, // 29: ringkad.Pull.Source.ranges:type_name -> ringkad.Range
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_ring_proto_init() }
@@ -1985,7 +2064,6 @@ func file_ring_proto_init() {
 	if File_ring_proto != nil {
 		return
 	}
-	file_kad_proto_init()
 	file_ring_proto_msgTypes[2].OneofWrappers = []any{
 		(*Request_Find)(nil),
 		(*Request_Read)(nil),
@@ -2007,7 +2085,7 @@ func file_ring_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ring_proto_rawDesc), len(file_ring_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"time"
 
-	recpb "github.com/libp2p/go-libp2p-record/pb"
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
@@ -18,7 +16,7 @@ import (
 type call struct {
 	name    string
 	full    bool // it must reach all of the 20 closest
-	prepare func(s *stockSwarm, client *participant) (run func(context.Context), check func() float64)
+	prepare func(s *swarm, client *participant) (run func(context.Context), check func() float64)
 }
 
 func calls() []call {
@@ -29,7 +27,7 @@ func calls() []call {
 	}
 }
 
-func (s *stockSwarm) share(key string, has func(*participant) bool) float64 {
+func (s *swarm) share(key string, has func(*participant) bool) float64 {
 	closest, n := closestLive(s.servers, key), 0
 	for _, p := range closest {
 		if has(p) {
@@ -46,7 +44,7 @@ func whole(found bool) float64 {
 	return 0
 }
 
-func prepareClosest(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func prepareClosest(s *swarm, client *participant) (func(context.Context), func() float64) {
 	key := string(s.content().Hash())
 	var found []peer.ID
 	return func(ctx context.Context) { found, _ = client.GetClosestPeers(ctx, key) },
@@ -55,51 +53,45 @@ func prepareClosest(s *stockSwarm, client *participant) (func(context.Context), 
 		}
 }
 
-func prepareProvide(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func prepareProvide(s *swarm, client *participant) (func(context.Context), func() float64) {
 	c := s.content()
 	var err error
 	return func(ctx context.Context) { err = client.Provide(ctx, c, true) },
 		func() float64 {
-			return whole(err == nil) * s.share(string(c.Hash()), func(p *participant) bool {
-				providers, _ := p.stock().ProviderStore().GetProviders(s.t.Context(), c.Hash())
-				return slices.ContainsFunc(providers, func(info peer.AddrInfo) bool { return info.ID == client.host.ID() })
-			})
+			return whole(err == nil) * s.share(string(c.Hash()), func(p *participant) bool { return s.lists(p, c, client.host.ID()) })
 		}
 }
 
-func preparePut(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func preparePut(s *swarm, client *participant) (func(context.Context), func() float64) {
 	key, value := s.ipnsRecord(s.key(), 1)
 	var err error
 	return func(ctx context.Context) { err = client.PutValue(ctx, key, value) },
 		func() float64 {
-			return whole(err == nil) * s.share(key, func(p *participant) bool {
-				record, _ := p.values.Get(s.t.Context(), key)
-				return bytes.Equal(record.GetValue(), value)
-			})
+			return whole(err == nil) * s.share(key, func(p *participant) bool { return bytes.Equal(s.held(p, key), value) })
 		}
 }
 
-func prepareGet(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func prepareGet(s *swarm, client *participant) (func(context.Context), func() float64) {
 	key, value := s.ipnsRecord(s.key(), 1)
 	for _, p := range closestLive(s.servers, key) {
-		s.ok(p.values.Put(s.t.Context(), key, &recpb.Record{Key: []byte(key), Value: value, TimeReceived: time.Now().UTC().Format(time.RFC3339Nano)}))
+		s.plantValue(p, key, value)
 	}
 	var found []byte
 	return func(ctx context.Context) { found, _ = client.GetValue(ctx, key) },
 		func() float64 { return whole(bytes.Equal(found, value)) }
 }
 
-func prepareFirstProvider(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func prepareFirstProvider(s *swarm, client *participant) (func(context.Context), func() float64) {
 	c, provider := s.content(), s.anyLive().info()
 	for _, p := range closestLive(s.servers, string(c.Hash())) {
-		s.ok(p.stock().ProviderStore().AddProvider(s.t.Context(), c.Hash(), provider))
+		s.plantProvider(p, c, provider)
 	}
 	var found peer.AddrInfo
 	return func(ctx context.Context) { found = <-client.FindProvidersAsync(ctx, c, 1) },
 		func() float64 { return whole(found.ID == provider.ID) }
 }
 
-func prepareFindPeer(s *stockSwarm, client *participant) (func(context.Context), func() float64) {
+func prepareFindPeer(s *swarm, client *participant) (func(context.Context), func() float64) {
 	sought := s.anyLive().info()
 	var found peer.AddrInfo
 	return func(ctx context.Context) { found, _ = client.FindPeer(ctx, sought.ID) },

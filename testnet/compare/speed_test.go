@@ -8,15 +8,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"text/tabwriter"
 	"time"
 
-	stock "github.com/libp2p/go-libp2p-kad-dht"
-
-	"github.com/ringkad/ringkad/node"
-	"github.com/ringkad/ringkad/testnet"
+	"github.com/ringkad/ringkad/internal/task"
 )
 
 //nolint:gochecknoglobals // flags are global
@@ -25,19 +24,12 @@ var (
 	callsScale = flag.Float64("calls", 1, "scales how often each call is measured")
 )
 
-// afterCall is how long a call is charged for the traffic that follows it.
-const afterCall = 6 * time.Second
-
-// scenario is one network, and what ringkad must achieve on it.
-type scenario struct {
-	name    string
-	servers int
-	link    testnet.Link
-	dead    float64 // the share of servers that drop packets, but stay in tables
-	keep    bool    // connections stay open between calls
-	calls   int
-	goal    func(c call, stock, ours figures) bool
-}
+const (
+	// afterCall is how long a call is charged for the traffic that follows it.
+	afterCall = 6 * time.Second
+	// sessionsEnd is past the time after which a datagram session is not used.
+	sessionsEnd = 2*time.Minute + time.Second
+)
 
 // figures are one side's medians, and its mean completeness.
 type figures struct {
@@ -50,93 +42,131 @@ func (f figures) speedup(stock figures) float64 {
 	return float64(stock.took) / float64(max(f.took, time.Microsecond))
 }
 
-func healthyGoal(c call, stock, ours figures) bool {
-	if !c.full {
-		return ours.speedup(stock) >= 1.7 && ours.complete == 1
-	}
-	return ours.speedup(stock) >= 2 && ours.complete >= 0.99 && ours.bytes <= 2*stock.bytes
-}
-
-func deadGoal(c call, stock, ours figures) bool {
-	if !c.full {
-		return neverWorse(c, stock, ours)
-	}
-	return ours.speedup(stock) >= 8 && ours.complete >= 0.98
-}
-
-func neverWorse(c call, stock, ours figures) bool {
-	least := 1.0
-	if c.full && c.name != "GetValue" {
-		least = 0.97
-	}
-	return ours.took <= stock.took && ours.complete >= max(least, stock.complete)
-}
-
-func scenarios() []scenario {
-	ms := time.Millisecond
-	usual := testnet.Link{MinRTT: 20 * ms, MaxRTT: 180 * ms}
-	return []scenario{
-		{name: "healthy", servers: 1000, link: usual, calls: 40, goal: healthyGoal},
-		{name: "dead", servers: 1000, link: usual, dead: 0.25, calls: 40, goal: deadGoal},
-		{name: "kept", servers: 1000, link: usual, keep: true, calls: 15, goal: neverWorse},
-		{name: "small", servers: 30, link: usual, calls: 15, goal: neverWorse},
-		{name: "small-kept", servers: 100, link: usual, keep: true, calls: 15, goal: neverWorse},
-		{name: "large", servers: 3000, link: usual, calls: 15, goal: neverWorse},
-		{name: "lan", servers: 300, link: testnet.Link{MinRTT: ms / 5, MaxRTT: 2 * ms}, dead: 0.1, calls: 15, goal: neverWorse},
-		{name: "lossy", servers: 300, link: testnet.Link{MinRTT: 20 * ms, MaxRTT: 180 * ms, Loss: 0.02}, calls: 15, goal: neverWorse},
-		{name: "slow-lossy-dead", servers: 300, link: testnet.Link{MinRTT: 200 * ms, MaxRTT: 1200 * ms, Loss: 0.05}, dead: 0.25, calls: 15, goal: neverWorse},
-	}
+// side is all that was measured of one kind of client.
+type side struct {
+	joins        []figures
+	joinRequests int64 // for each client, among stock servers
+	calls        map[string][]figures
 }
 
 // TestSpeed is a benchmark. It is a test only because synctest wants one: all
-// its times are simulated, and do not depend on the machine.
+// its times are simulated, and do not depend on the machine. The two sides get
+// the same network one after the other, so that neither warms it for the other.
 func TestSpeed(t *testing.T) {
 	for _, sc := range scenarios() {
 		sc.link.Seed = *seed
-		t.Run(sc.name, func(t *testing.T) { synctest.Test(t, sc.run) })
+		t.Run(sc.name, func(t *testing.T) {
+			var theirs, ours side
+			synctest.Test(t, func(t *testing.T) { theirs = sc.run(newWorld(t, sc.link).stockSwarm(sc.servers), sc.theirs, false) })
+			synctest.Test(t, func(t *testing.T) {
+				build := (*world).stockSwarm
+				if sc.ourServers {
+					build = (*world).ringkadSwarm
+				}
+				ours = sc.run(build(newWorld(t, sc.link), sc.servers), sc.ours, true)
+			})
+			sc.report(t, theirs, ours)
+		})
 	}
 }
 
-type stockSwarm struct {
-	*world
-	servers []*participant
+func (sc scenario) run(s *swarm, join joiner, ours bool) side {
+	measured := side{calls: map[string][]figures{}}
+	clients := measured.join(s, sc.clients, join)
+	measured.joinRequests = s.requests.Load() / int64(sc.clients)
+	s.kill(sc.dead)
+	for end := time.Now().Add(sc.use); time.Now().Before(end); time.Sleep(time.Minute) {
+		s.measure(calls()[0], clients)
+	}
+	for range max(1, int(*callsScale*float64(sc.rounds))) {
+		for _, c := range calls() {
+			if ours && sc.fresh && len(measured.calls) > 0 {
+				for _, old := range clients {
+					_, _ = old.Close(), old.host.Close()
+				}
+				clients = measured.join(s, sc.clients, join)
+			}
+			if !sc.keep {
+				coolDown(clients, ours && sc.ourServers)
+			}
+			measured.calls[c.name] = append(measured.calls[c.name], s.measure(c, clients)...)
+		}
+	}
+	return measured
 }
 
-func (s *stockSwarm) anyLive() *participant {
+func (m *side) join(s *swarm, n int, join joiner) (clients []*participant) {
+	for range n {
+		start, client := time.Now(), join(s)
+		m.joins, clients = append(m.joins, figures{time.Since(start), client.socket.Bytes(), 1}), append(clients, client)
+	}
+	return clients
+}
+
+// coolDown makes every request of the next call a first contact. A table refresh
+// during the wait for sessions to end starts the wait again.
+func coolDown(clients []*participant, sessions bool) {
+	traffic := func() (bytes int64) {
+		for _, c := range clients {
+			bytes += c.socket.Bytes()
+		}
+		return bytes
+	}
 	for {
-		if p := s.servers[s.random.IntN(len(s.servers))]; !p.dead {
-			return p
+		for _, c := range clients {
+			c.hangUp()
+		}
+		time.Sleep(time.Second) // for the goodbyes to arrive
+		before := traffic()
+		if !sessions {
+			return
+		}
+		const probes = 20_000 // bytes
+		if time.Sleep(sessionsEnd); traffic()-before < probes*int64(len(clients)) {
+			sessions = false
 		}
 	}
 }
 
-func (sc scenario) run(t *testing.T) {
-	s := &stockSwarm{world: newWorld(t, sc.link)}
-	s.servers = s.convergedStock(sc.servers)
+// measure has each client make the call once, all at the same time.
+func (s *swarm) measure(c call, clients []*participant) []figures {
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
+	defer cancel()
+	runs, checks := make([]figures, len(clients)), make([]func() float64, len(clients))
+	var running sync.WaitGroup
+	for i, client := range clients {
+		var run func(context.Context)
+		run, checks[i] = c.prepare(s, client)
+		running.Go(func() {
+			before, start := client.socket.Bytes(), time.Now()
+			run(ctx)
+			runs[i].took = time.Since(start)
+			task.Sleep(ctx, afterCall)
+			runs[i].bytes = client.socket.Bytes() - before
+		})
+	}
+	running.Wait()
+	for i, check := range checks {
+		runs[i].complete = check()
+	}
+	return runs
+}
+
+func (sc scenario) report(t *testing.T, theirs, ours side) {
+	fmt.Printf("\n%s: %d servers, round trips %v to %v, %g%% loss, %g%% dead, seed %d\n",
+		sc.name, sc.servers, sc.link.MinRTT, sc.link.MaxRTT, 100*sc.link.Loss, 100*sc.dead, *seed)
+	if !sc.ourServers {
+		fmt.Printf("a join takes %d requests for stock, and %d for ringkad\n", theirs.joinRequests, ours.joinRequests)
+	}
+	if strings.HasPrefix(sc.name, "whole") && 5*ours.joinRequests > theirs.joinRequests {
+		t.Fail()
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer table.Flush()
-	fmt.Printf("\n%s: %d stock servers, round trips %v to %v, %g%% loss, %g%% dead, connections kept: %v, seed %d\n",
-		sc.name, sc.servers, sc.link.MinRTT, sc.link.MaxRTT, 100*sc.link.Loss, 100*sc.dead, sc.keep, *seed)
 	fmt.Fprintln(table, "call\tstock ms\tringkad ms\tspeed-up\tstock kB\tringkad kB\tstock found\tringkad found\tgoal\t")
-
-	start := time.Now()
-	theirs := s.stockPeer(stock.ModeClient, s.servers[0].info())
-	theirJoin := figures{time.Since(start), theirs.socket.Bytes(), 1}
-	start = time.Now()
-	ours := s.ourPeer(node.Client, s.servers[0].info())
-	printRow(table, "join", theirJoin, figures{time.Since(start), ours.socket.Bytes(), 1}, "")
-
-	for _, i := range s.random.Perm(sc.servers)[:int(sc.dead*float64(sc.servers))] {
-		s.servers[i].dead = true
-		s.servers[i].socket.SetDown(true)
-	}
+	printRow(table, "join", summarise(theirs.joins), summarise(ours.joins), "")
 	for _, c := range calls() {
-		var theirRuns, ourRuns []figures
-		for range max(1, int(*callsScale*float64(sc.calls))) {
-			theirRuns = append(theirRuns, s.measure(c, theirs, sc.keep))
-			ourRuns = append(ourRuns, s.measure(c, ours, sc.keep))
-		}
-		stockSide, ourSide, verdict := summarise(theirRuns), summarise(ourRuns), "met"
+		stockSide, ourSide, verdict := summarise(theirs.calls[c.name]), summarise(ours.calls[c.name]), "met"
 		if !sc.goal(c, stockSide, ourSide) {
 			verdict = "MISSED"
 			t.Fail()
@@ -153,21 +183,6 @@ func printRow(table *tabwriter.Writer, name string, stock, ours figures, verdict
 	}
 	fmt.Fprintf(table, "%s\t%.0f\t%.0f\t%s\t%d\t%d\t%.3f\t%.3f\t%s\t\n",
 		name, ms(stock), ms(ours), speedup, stock.bytes/1000, ours.bytes/1000, stock.complete, ours.complete, verdict)
-}
-
-func (s *stockSwarm) measure(c call, client *participant, keep bool) figures {
-	if !keep {
-		client.hangUp()
-		time.Sleep(time.Second) // for the goodbyes to arrive
-	}
-	run, check := c.prepare(s, client)
-	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
-	before, start := client.socket.Bytes(), time.Now()
-	run(ctx)
-	took := time.Since(start)
-	time.Sleep(afterCall)
-	cancel()
-	return figures{took, client.socket.Bytes() - before, check()}
 }
 
 func summarise(runs []figures) (sum figures) {

@@ -26,6 +26,7 @@ import (
 
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/storage"
 	"github.com/ringkad/ringkad/testnet"
 )
 
@@ -44,6 +45,7 @@ type participant struct {
 	position kbucket.Position
 	dead     bool
 	values   *records.ValueStore // a way into a stock server's own
+	store    *storage.Store      // and into a ringkad server's
 }
 
 func (p *participant) info() peer.AddrInfo {
@@ -138,10 +140,10 @@ func (w *world) openStock(options ...stock.Option) *participant {
 
 // convergedStock returns n stock servers whose tables were filled directly.
 // That gives the latencies of real joins in a fraction of the time.
-func (w *world) convergedStock(n int) []*participant {
+func (w *world) convergedStock(n int, options ...stock.Option) []*participant {
 	servers := make([]*participant, n)
 	for i := range servers {
-		servers[i] = w.openStock(stock.DisableAutoRefresh())
+		servers[i] = w.openStock(append(options, stock.DisableAutoRefresh())...)
 	}
 	infos := make([]peer.AddrInfo, n)
 	for i, s := range servers {

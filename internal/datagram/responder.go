@@ -1,0 +1,203 @@
+package datagram
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/libp2p/go-libp2p/core/peer"
+)
+
+const (
+	// A session takes about 600 bytes. Those that may be replays have a table of
+	// their own, so they push out none that is in use.
+	maxUnconfirmed, maxConfirmed = 1024, 8192
+
+	// Past these, requests are dropped, and come again.
+	maxAnswering, answeringPerSession = 1024, 64
+)
+
+// responder answers other peers' sessions.
+type responder struct {
+	endpoint *Endpoint
+
+	mu          sync.Mutex // guards the rest, and every inbound's own state
+	door        door
+	opening     map[sessionID]bool // those that the door let in
+	unconfirmed *simplelru.LRU[sessionID, *inbound]
+	confirmed   *simplelru.LRU[sessionID, *inbound]
+}
+
+// inbound is a session that another peer opened. Its first request after the
+// handshake confirms it: only one who got our accept could have sealed that.
+type inbound struct {
+	channel
+	peer   peer.ID
+	opened time.Time
+
+	used      time.Time // zero until it is confirmed
+	window    window
+	answering []uint32 // calls
+}
+
+func (r *responder) init(e *Endpoint, s secrets) {
+	r.endpoint = e
+	r.door, r.opening = door{secrets: s, inside: map[netip.AddrPort]int{}}, map[sessionID]bool{}
+	r.unconfirmed, _ = simplelru.NewLRU[sessionID, *inbound](maxUnconfirmed, nil) // fails only for a size below 1
+	r.confirmed, _ = simplelru.NewLRU[sessionID, *inbound](maxConfirmed, nil)
+}
+
+// open takes a first packet of the given size.
+func (r *responder) open(application Application, p packet, size int, from path) {
+	now, verdict := time.Now(), turnAway
+	r.mu.Lock()
+	// One that we have already is a replay, or came to two of our addresses.
+	if !r.opening[p.session] && !r.unconfirmed.Contains(p.session) && !r.confirmed.Contains(p.session) {
+		if verdict = r.door.enter(from.remote, p.token, now); verdict == letIn {
+			r.opening[p.session] = true
+		}
+	}
+	r.mu.Unlock()
+	switch verdict {
+	case askCookie:
+		from.send(packet{kind: kindCookie, session: p.session, token: r.door.secrets.cookie(from.remote, now)}.append(nil))
+	case letIn:
+		p.body = slices.Clone(p.body)
+		r.endpoint.tasks.Go(func(context.Context) {
+			r.accept(application, p, size, from)
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.door.leave(from.remote)
+			delete(r.opening, p.session)
+		})
+	case turnAway:
+	}
+}
+
+func (r *responder) accept(application Application, p packet, size int, from path) {
+	gate := r.endpoint.gate
+	if !gate.mayRead(from) {
+		return
+	}
+	h, id, request, err := r.endpoint.identity.readOpen(p, rand.Reader)
+	if err != nil || !gate.mayAnswer(id, from) {
+		return
+	}
+	reply := request.answer(statusAgain, nil)
+	if request.call != 0 {
+		if whole := answer(application, Sender{id, from.remote, true}, request); firstReplyBytes(len(whole.body)) <= amplification*size {
+			reply = whole
+		}
+	}
+	accept, keys, err := h.accept(r.door.secrets.reset(p.session), reply.cut(0))
+	if err != nil {
+		return
+	}
+	s := &inbound{channel: channel{keys: keys, kind: kindReply, session: p.session, path: from}, peer: id, opened: time.Now()}
+	r.mu.Lock()
+	r.unconfirmed.Add(p.session, s)
+	r.mu.Unlock()
+	from.send(accept.append(nil))
+	s.sendParts(reply, 1)
+}
+
+func answer(application Application, from Sender, request message) message {
+	switch body, err := application.Answer(from, request.service, request.body); {
+	case errors.Is(err, ErrUnsupported):
+		return request.answer(statusUnsupported, nil)
+	case err != nil:
+		return request.answer(statusRefused, nil)
+	default:
+		return request.answer(statusAnswered, body)
+	}
+}
+
+func (s *inbound) sendParts(reply message, first uint8) {
+	for part := first; part < reply.parts; part++ {
+		s.send(reply.cut(part))
+	}
+}
+
+// request takes a packet of a session.
+func (r *responder) request(application Application, p packet, from path) {
+	r.mu.Lock()
+	s, known := r.confirmed.Peek(p.session)
+	if !known {
+		s, known = r.unconfirmed.Peek(p.session)
+	}
+	lost := !known && !r.opening[p.session]
+	r.mu.Unlock()
+	if lost && r.endpoint.gate.mayRead(from) {
+		from.send(packet{kind: kindReset, session: p.session, token: r.door.secrets.reset(p.session)}.append(nil))
+	}
+	if !known {
+		return
+	}
+	request, err := s.unseal(p)
+	if err != nil {
+		return
+	}
+	switch status, heed := r.admit(s, p.counter, request.call, from.remote); {
+	case !heed:
+	case status != statusAnswered:
+		s.sendTo(from, request.answer(status, nil)) // no longer than the request
+	case !r.endpoint.workers.Go(func(context.Context) { r.serve(application, s, request) }):
+		r.finish(s, request.call)
+	}
+}
+
+// admit decides on an authentic packet. With statusAnswered the caller owes a finish.
+func (r *responder) admit(s *inbound, counter uint64, call uint32, from netip.AddrPort) (_ status, heed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if from != s.path.remote {
+		// A copy from elsewhere must not use up the counter of the real packet.
+		return statusMoved, call != 0 && s.window.fresh(counter)
+	} else if !s.window.admit(counter) {
+		return 0, false
+	}
+	if s.used.IsZero() {
+		r.unconfirmed.Remove(s.session)
+	}
+	s.used = time.Now()
+	r.confirmed.Add(s.session, s)
+	if slices.Contains(s.answering, call) {
+		return statusWorking, call != 0
+	} else if len(s.answering) == answeringPerSession {
+		return 0, false
+	}
+	s.answering = append(s.answering, call)
+	return statusAnswered, true
+}
+
+func (r *responder) serve(application Application, s *inbound, request message) {
+	defer r.finish(s, request.call)
+	if gate := r.endpoint.gate; gate.mayRead(s.path) && gate.mayAnswer(s.peer, s.path) {
+		s.sendParts(answer(application, Sender{s.peer, s.path.remote, false}, request), 0)
+	}
+}
+
+func (r *responder) finish(s *inbound, call uint32) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.answering = slices.DeleteFunc(s.answering, func(c uint32) bool { return c == call })
+}
+
+func (r *responder) expire(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, table := range []*simplelru.LRU[sessionID, *inbound]{r.unconfirmed, r.confirmed} {
+		for _, s := range table.Values() {
+			// An unconfirmed one may only have lost its greeting.
+			if now.Sub(s.opened) >= sessionLife+sessionGrace || now.Sub(cmp.Or(s.used, s.opened)) >= sessionIdle+sessionGrace {
+				table.Remove(s.session)
+			}
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package lookup
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+const (
+	// nearMargin allows for the error in a table's estimate of the swarm's size.
+	nearMargin = 1.25
+	// minOpening makes it likely that one of the first asked is alive, and quick.
+	minOpening = 8
+	maxScouts  = 3
+	// bitsPerHop is about how much closer to the target one reply leads.
+	bitsPerHop = 4
+)
+
+// Outlook is what a node knows as it starts a lookup.
+type Outlook struct {
+	SwarmSize float64
+	// Whole says that the seeds come from a table of the whole swarm.
+	Whole bool
+	// Most bounds the first requests of a search that any one reply may end. Zero
+	// means no bound.
+	Most int
+	// Delay returns how long a peer will probably take to answer.
+	Delay func(*kbucket.Contact) time.Duration
+}
+
+// Open decides whom a new lookup asks until its first reply. Seeds that lie as
+// close together as the swarm's peers do are probably the result, and are all
+// asked. Of sparser ones only the best are, with a few scouts: peers that are a
+// little farther from the target, but connected or near in time.
+func (l *Lookup) Open(outlook Outlook) {
+	target, width := &l.config.Target, l.config.Width
+	radius, near := nearMargin*float64(width)/outlook.SwarmSize, 0
+	for near < len(l.candidates) && target.Distance(l.candidates[near].Contact.Position()) <= radius {
+		near++
+	}
+	if l.covered = outlook.Whole || near >= width; l.covered {
+		l.opening = min(width+l.config.Reserve, cmp.Or(outlook.Most, maxRequests))
+		return
+	}
+	l.opening = min(max(near, minOpening), width, cmp.Or(outlook.Most, width))
+	if l.opening >= len(l.candidates) {
+		return
+	}
+	type offer struct {
+		candidate *Candidate
+		cost      time.Duration
+	}
+	var offers []offer
+	bits := func(c *Candidate) int { return target.CommonBits(c.Contact.Position()) }
+	quickest := outlook.Delay(l.candidates[0].Contact)
+	for _, c := range l.candidates[1:l.opening] {
+		quickest = min(quickest, outlook.Delay(c.Contact))
+	}
+	for _, c := range l.candidates[l.opening:] {
+		short := time.Duration(bits(l.candidates[l.opening/2]) - bits(c))
+		if short >= bitsPerHop {
+			break
+		}
+		if cost := outlook.Delay(c.Contact) + short*quickest/bitsPerHop; cost < quickest {
+			offers = append(offers, offer{c, cost})
+		}
+	}
+	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(a.cost, b.cost) })
+	for _, o := range offers[:min(len(offers), maxScouts)] {
+		l.scouts = append(l.scouts, o.candidate)
+	}
+}
+
+// Unseen returns the parts of a region of which a lookup inside it may have
+// missed peers. Replies name K, so it has seen all that are closer than the Kth.
+// No part is longer than maxBits.
+func (l *Lookup) Unseen(region kbucket.Prefix, maxBits int) (parts []kbucket.Prefix) {
+	if len(l.candidates) < kbucket.K {
+		return nil
+	}
+	seen := min(l.config.Target.CommonBits(l.candidates[kbucket.K-1].Contact.Position())+1, maxBits)
+	for bits := region.Len() + 1; bits <= seen; bits++ {
+		parts = append(parts, l.config.Target.Prefix(bits).Sibling())
+	}
+	return parts
+}

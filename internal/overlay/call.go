@@ -1,0 +1,113 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+// Call runs one request to c, within the bound on requests to one peer, and
+// records in the table how it went.
+func (o *Overlay) Call(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
+	return o.call(ctx, c, func() {}, request)
+}
+
+// Check is Call for a request that is quick to answer. It gives up on c, and
+// records it as failed, as soon as a thorough lookup would.
+func (o *Overlay) Check(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
+	outcome := make(chan error, 1)
+	o.requests.Go(func(ctx context.Context) { outcome <- o.Call(ctx, c, request) })
+	timer := time.NewTimer(o.Patience(c, lookup.Thorough).Timeout)
+	defer timer.Stop()
+	select {
+	case err := <-outcome:
+		return err
+	case <-timer.C:
+		o.failed(c, true)
+		return errors.New("no reply in time")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// ErrRefused marks an error of a peer that is alive and said no.
+var ErrRefused = errors.New("refused")
+
+// call runs dialed when a new connection is up.
+func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, dialed func(), request func(context.Context) error) error {
+	if c.ID() == o.config.Self {
+		return request(ctx)
+	}
+	start := time.Now()
+	err := o.turns.Do(ctx, c.ID(), func() error {
+		isNew, err := o.config.Network.Connect(ctx, c)
+		if err != nil {
+			return err
+		}
+		if isNew {
+			o.mu.Lock()
+			o.pace.Succeeded(time.Since(start))
+			o.mu.Unlock()
+			start = time.Now()
+			dialed()
+		}
+		if err := request(ctx); err != nil {
+			return err
+		}
+		o.answered(c, time.Since(start))
+		return nil
+	})
+	switch {
+	case err == nil, ctx.Err() != nil, errors.Is(err, ErrRefused), errors.Is(err, task.ErrBusy), errors.Is(err, transport.ErrLocal):
+	case errors.Is(err, transport.ErrUnsupported):
+		o.failed(c, false)
+	default:
+		o.failed(c, true)
+	}
+	return err
+}
+
+func (o *Overlay) answered(c *kbucket.Contact, took time.Duration) {
+	from := o.config.Network.Locate(c.ID())
+	o.mu.Lock()
+	// The addresses that a peer gave us itself beat those we were told.
+	if known := o.table.Standing(c.Position()); known.Proven {
+		c = known.Contact
+	}
+	o.pace.Succeeded(took)
+	admitted := o.see(c, kbucket.Sighting{At: time.Now(), From: from, RTT: took})
+	o.mu.Unlock()
+	if admitted {
+		o.config.Changed(c.ID(), true)
+	}
+}
+
+// heard keeps a reply's contacts for later lookups, and returns them without
+// ourselves.
+func (o *Overlay) heard(contacts []*kbucket.Contact) []*kbucket.Contact {
+	if len(contacts) == 0 {
+		return nil
+	}
+	contacts = slices.DeleteFunc(slices.Clone(contacts), func(c *kbucket.Contact) bool { return c.ID() == o.config.Self })
+	if o.remember(contacts, false); o.twin != nil {
+		o.twin.remember(contacts, true)
+	}
+	return contacts
+}
+
+func (o *Overlay) remember(contacts []*kbucket.Contact, onlyDatagrams bool) {
+	now := time.Now()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, c := range contacts {
+		if c.Datagrams() || !onlyDatagrams {
+			o.table.Heard(c, now)
+		}
+	}
+}
