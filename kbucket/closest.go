@@ -1,9 +1,6 @@
 package kbucket
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // SpareLife is how long after the last word of it a spare is trusted to start a
 // lookup. In an open swarm a good part of the peers are gone after an hour.
@@ -54,38 +51,27 @@ func (t *Table) Lost(n int) []*Contact {
 	return t.nearest(&t.self, n, false, (*slot).lost)
 }
 
-// nearest visits buckets in order of distance from target: its own bucket,
-// then all deeper ones together, then each shallower one. Every step is
+// nearest visits buckets in order of distance from target: downwards those at
+// whose bit it differs from our position, and then upwards the rest. Each is
 // wholly farther than the last, so it stops as soon as it has n.
 func (t *Table) nearest(target *Position, n int, members bool, spare func(*slot) bool) []*Contact {
 	var room [3 * K]ranked
 	found, lead := room[:0], target.word(0)
-	visit := func(from, to int) {
-		if len(found) >= n {
-			return
+	for step := 0; step < 2*len(t.buckets) && len(found) < n; step++ {
+		i, down := step, step < len(t.buckets)
+		if !down {
+			i = 2*len(t.buckets) - 1 - step
 		}
-		for i := from; i < min(to, len(t.buckets)); i++ {
-			b := &t.buckets[i]
-			for j := 0; members && j < len(b.members); j++ {
-				found = rank(found, n, target, ranked{b.members[j].lead ^ lead, b.members[j].contact})
-			}
-			if offered := 0; spare != nil {
-				b.spares.outward(lead, i+1, func(run []slot) bool {
-					for j := range run {
-						if spare(&run[j]) {
-							found, offered = rank(found, n, target, ranked{run[j].lead ^ lead, run[j].contact}), offered+1
-						}
-					}
-					return offered < n
-				})
-			}
+		if differs := target.Bit(i) != t.self.Bit(i); differs != down {
+			continue
 		}
-	}
-	home := min(t.self.CommonBits(target), len(t.buckets))
-	visit(home, home+1)
-	visit(home+1, len(t.buckets))
-	for i := home - 1; i >= 0; i-- {
-		visit(i, i+1)
+		b := &t.buckets[i]
+		for j := 0; members && j < len(b.members); j++ {
+			found = rank(found, n, target, ranked{b.members[j].lead ^ lead, b.members[j].contact})
+		}
+		if spare != nil {
+			found = b.spares.rank(found, n, target, i+1, spare)
+		}
 	}
 	contacts := make([]*Contact, len(found))
 	for i, r := range found {
@@ -94,21 +80,41 @@ func (t *Table) nearest(target *Position, n int, members bool, spare func(*slot)
 	return contacts
 }
 
+// rank adds the n nearest spares that match, which agree up to the given bit.
+func (s spares) rank(list []ranked, n int, target *Position, bit int, match func(*slot) bool) []ranked {
+	offered, lead := 0, target.word(0)
+	s.outward(lead, bit, func(run []slot) bool {
+		for j := range run {
+			if match(&run[j]) {
+				list, offered = rank(list, n, target, ranked{run[j].lead ^ lead, run[j].contact}), offered+1
+			}
+		}
+		return offered < n
+	})
+	return list
+}
+
 // ranked is a contact with the leading bits of its distance.
 type ranked struct {
 	distance uint64
 	contact  *Contact
 }
 
+func (r ranked) before(other ranked, target *Position) bool {
+	return r.distance < other.distance || r.distance == other.distance && target.Compare(&r.contact.position, &other.contact.position) < 0
+}
+
 // rank adds r to the sorted list of the n nearest, if it is one of them.
 func rank(list []ranked, n int, target *Position, r ranked) []ranked {
-	i := len(list)
-	for i > 0 && (r.distance < list[i-1].distance ||
-		r.distance == list[i-1].distance && target.Compare(&r.contact.position, &list[i-1].contact.position) < 0) {
-		i--
-	}
-	if i == n {
+	if len(list) < n {
+		list = append(list, r)
+	} else if !r.before(list[n-1], target) {
 		return list
 	}
-	return slices.Insert(list[:min(len(list), n-1)], i, r)
+	i := len(list) - 1
+	for ; i > 0 && (r.distance < list[i-1].distance || r.before(list[i-1], target)); i-- {
+		list[i] = list[i-1]
+	}
+	list[i] = r
+	return list
 }

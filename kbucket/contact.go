@@ -22,6 +22,7 @@ type Contact struct {
 	id        peer.ID
 	addrs     []byte // each: two bytes of length, then a binary multiaddr
 	datagrams bool
+	tag       uint64
 }
 
 // NewContact returns a contact with the given addresses, less duplicates and
@@ -31,7 +32,7 @@ func NewContact(id peer.ID, addrs []ma.Multiaddr) *Contact {
 	for _, addr := range addrs {
 		c.add(addr.Bytes())
 	}
-	return c
+	return c.sealed()
 }
 
 // NewRawContact is NewContact for valid binary addresses, which it copies.
@@ -40,7 +41,7 @@ func NewRawContact(id peer.ID, addrs [][]byte, datagrams bool) *Contact {
 	for _, addr := range addrs {
 		c.add(addr)
 	}
-	return c
+	return c.sealed()
 }
 
 // Datagrams reports whether the peer is said to take ringkad's datagrams on its
@@ -52,22 +53,24 @@ func (c *Contact) WithDatagrams(datagrams bool) *Contact {
 	if c.datagrams == datagrams {
 		return c
 	}
-	return &Contact{c.position, c.id, c.addrs, datagrams}
+	return (&Contact{position: c.position, id: c.id, addrs: c.addrs, datagrams: datagrams}).sealed()
 }
 
 // SameAddrs reports whether two contacts of one peer reach it in the same ways.
 func (c *Contact) SameAddrs(other *Contact) bool {
-	return c.datagrams == other.datagrams && bytes.Equal(c.addrs, other.addrs)
+	return c == other || c.datagrams == other.datagrams && bytes.Equal(c.addrs, other.addrs)
 }
 
 // Tag is a short name for the peer at these addresses, the same on every node.
 // Matching another peer's takes about 2^32 identities.
-func (c *Contact) Tag() uint64 {
-	tag := c.position.word(0) ^ uint64(uint32(xxhash.Sum64(c.addrs)))
-	if c.datagrams {
-		tag ^= 1
+func (c *Contact) Tag() uint64 { return c.tag }
+
+// sealed finishes a contact that is not shared yet.
+func (c *Contact) sealed() *Contact {
+	if c.tag = c.position.word(0) ^ uint64(uint32(xxhash.Sum64(c.addrs))); c.datagrams {
+		c.tag ^= 1
 	}
-	return tag
+	return c
 }
 
 // ID returns the peer's id.
@@ -107,14 +110,14 @@ func (c *Contact) Merge(other *Contact) *Contact {
 	if c.SameAddrs(other) {
 		return c
 	}
-	merged := Contact{c.position, c.id, slices.Clip(c.addrs), c.datagrams || other.datagrams}
+	merged := Contact{position: c.position, id: c.id, addrs: slices.Clip(c.addrs), datagrams: c.datagrams || other.datagrams}
 	for raw := range other.RawAddrs() {
 		merged.add(raw)
 	}
 	if merged.SameAddrs(c) {
 		return c
 	}
-	return new(merged)
+	return new(merged).sealed()
 }
 
 // add is for a contact that is not shared yet.

@@ -8,7 +8,7 @@ import (
 
 const (
 	// slotBytes is about what a spare takes beside its addresses.
-	slotBytes = 192
+	slotBytes = 208
 	// minRivals is how many spares compete not to be the one that is forgotten.
 	minRivals = 8
 )

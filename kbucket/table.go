@@ -165,7 +165,8 @@ func (t *Table) promote(b *bucket) {
 
 // Standing is what a table knows of one peer.
 type Standing struct {
-	Contact *Contact      // nil if the peer is unknown
+	Contact *Contact // nil if the peer is unknown
+	Member  bool
 	Proven  bool          // it has answered us at some time
 	Suspect bool          // its last request failed
 	RTT     time.Duration // zero if none was measured
@@ -175,7 +176,7 @@ type Standing struct {
 func (t *Table) Standing(p *Position) Standing {
 	if i := t.self.CommonBits(p); i < len(t.buckets) {
 		if s := t.buckets[i].slot(p); s != nil {
-			return Standing{s.contact, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond}
+			return Standing{s.contact, t.buckets[i].member(p) >= 0, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond}
 		}
 	}
 	return Standing{}

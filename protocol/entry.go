@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -65,11 +66,11 @@ type Entry struct {
 	Publisher peer.ID
 
 	signed, signature []byte
-	publicKey         crypto.PubKey
+	publicKey         []byte
 	digest            Digest
 	value             []byte
 	valueSize         int
-	valueHash         string
+	valueHash         []byte
 }
 
 // CheckKey returns an error if a key or subkey is outside the limits.
@@ -127,7 +128,11 @@ func signingInput(swarm Swarm, signed []byte) []byte {
 // Verify checks the signature. Decoding does not, since it costs a hundred
 // times as much and most entries that arrive are already known.
 func (e *Entry) Verify(swarm Swarm) error {
-	if ok, err := e.publicKey.Verify(signingInput(swarm, e.signed), e.signature); err != nil || !ok {
+	key, err := crypto.UnmarshalPublicKey(e.publicKey)
+	if err != nil {
+		return ErrForged
+	}
+	if ok, err := key.Verify(signingInput(swarm, e.signed), e.signature); err != nil || !ok {
 		return ErrForged
 	}
 	return nil
@@ -152,7 +157,7 @@ func (e *Entry) Live(now time.Time) bool {
 
 // Renews reports whether e and other are the same write, but for their expiry.
 func (e *Entry) Renews(other *Entry) bool {
-	return e.Renewed && e.Sequence == other.Sequence && e.Kind == other.Kind && e.valueHash == other.valueHash
+	return e.Renewed && e.Sequence == other.Sequence && e.Kind == other.Kind && bytes.Equal(e.valueHash, other.valueHash)
 }
 
 // Value returns the value, which the caller must not change. It is only
@@ -202,19 +207,30 @@ func decodeEntry(wire *pb.Entry) (*Entry, error) {
 			Expires: time.Unix(0, h.GetExpires()), KeepUntil: time.Unix(0, h.GetKeepUntil()), Renewed: h.GetRenewed(),
 		},
 		signed: wire.GetHeader(), signature: wire.GetSignature(), digest: sha256.Sum256(wire.GetHeader()),
-		value: wire.GetValue(), valueSize: int(h.GetValueSize()), valueHash: string(h.GetValueHash()),
+		value: wire.GetValue(), valueSize: int(h.GetValueSize()), valueHash: h.GetValueHash(), publicKey: h.GetPublicKey(),
 	}
 	err := e.check(&h)
 	if err == nil {
-		e.publicKey, err = crypto.UnmarshalPublicKey(h.GetPublicKey())
-	}
-	if err == nil {
-		e.Publisher, err = peer.IDFromPublicKey(e.publicKey)
+		e.Publisher, err = publisherOf(e.publicKey)
 	}
 	if err != nil {
 		return nil, malformed("%v", err)
 	}
 	return e, nil
+}
+
+// publisherOf returns the id of an encoded key. That of an Ed25519 key is the same
+// bytes behind two more, which spares most entries two trips through protobuf.
+func publisherOf(encoded []byte) (peer.ID, error) {
+	id := peer.ID(ed25519ID[:2] + string(encoded))
+	if _, ok := KeyOf(id); ok {
+		return id, nil
+	}
+	key, err := crypto.UnmarshalPublicKey(encoded)
+	if err != nil {
+		return "", err
+	}
+	return peer.IDFromPublicKey(key)
 }
 
 func (e *Entry) check(h *pb.Header) error {
@@ -231,7 +247,7 @@ func (e *Entry) check(h *pb.Header) error {
 		return errors.New("an entry needs a sequence and an expiry, and must be kept until then")
 	}
 	if len(e.value) > 0 || e.valueSize == 0 {
-		if sum := sha256.Sum256(e.value); !e.Whole() || string(sum[:]) != e.valueHash {
+		if sum := sha256.Sum256(e.value); !e.Whole() || !bytes.Equal(sum[:], e.valueHash) {
 			return errors.New("the value does not match its signed hash")
 		}
 		if err := e.Kind.CheckValue(e.value); err != nil {

@@ -90,7 +90,7 @@ func frame(m proto.Message) []byte {
 // would multiply its size.
 func unmarshal(b []byte, m proto.Message) error {
 	allowed := freeFields + len(b)/minFieldBytes
-	for rest := b; len(rest) > 0; allowed-- {
+	for rest := b; len(rest) > 2*allowed; allowed-- { // a field takes two bytes or more
 		_, _, n := protowire.ConsumeField(rest)
 		if n < 0 {
 			return malformed("%v", protowire.ParseError(n))

@@ -142,7 +142,7 @@ Exit codes: 0 done; 1 failed, or could not find out; 2 wrong usage or input;
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.key()}},
+		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.bench(), c.key()}},
 		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.trace()}},
 		{"Peers and providers:", []*cobra.Command{c.provide(), c.providers(), c.findPeer(), c.closest()}},
 		{"Local swarms:", []*cobra.Command{c.demo(), c.testnet()}},

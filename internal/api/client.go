@@ -2,10 +2,12 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -37,6 +39,8 @@ type Client struct {
 	// Grace is how long to wait for a peer that has been launched, but has not
 	// locked its folder yet.
 	Grace time.Duration
+	// Reuse, if set, keeps connections open between requests.
+	Reuse *http.Transport
 }
 
 // call sends a request once the peer serves. The files of a peer that was
@@ -88,12 +92,13 @@ func (c Client) send(ctx context.Context, method, path string, p Params, body []
 	if err := p.encode(r); err != nil {
 		return err
 	}
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}} // and no proxy
+	client := http.Client{Transport: cmp.Or(c.Reuse, &http.Transport{DisableKeepAlives: true})} // and no proxy
 	response, err := client.Do(r)
 	if err != nil {
 		return fmt.Errorf("the peer on %s did not answer: %w", c.Dir, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
+	defer io.Copy(io.Discard, response.Body) //nolint:errcheck // only so that the connection can be used again
 	if response.StatusCode == http.StatusOK {
 		return json.NewDecoder(response.Body).Decode(result)
 	}

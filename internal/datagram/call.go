@@ -50,6 +50,8 @@ type Request struct {
 	Body func(protocol.Scope) []byte
 	// ReadOnly lets it ride in a first packet.
 	ReadOnly bool
+	// Quick says that the answer comes from the peer's memory.
+	Quick bool
 	// Expect is the likely size of the reply. A first packet is padded for it,
 	// and a longer reply costs another round trip.
 	Expect int
@@ -137,7 +139,7 @@ func (e *Endpoint) Call(to *kbucket.Contact, r Request) *Call {
 	if addr, ok := e.Session(to.ID()); ok { // which is where it will go, though the contact may not list it
 		scope = protocol.ScopeOfIP(addr.Addr())
 	}
-	c := &Call{endpoint: e, paths: paths, started: now, wake: task.NewSignal(), request: message{service: r.Service, body: r.Body(scope)}}
+	c := &Call{endpoint: e, paths: paths, started: now, wake: task.NewSignal(), request: message{service: r.Service, quick: r.Quick, body: r.Body(scope)}}
 	if r.ReadOnly && openBytes+len(c.request.body) <= maxPacket {
 		c.expect = max(r.Expect, 1)
 	}

@@ -55,6 +55,9 @@ type Sender struct {
 	// Replayable says that the request was in a first packet. Its sender made it,
 	// but perhaps long ago, and Addr may be anybody's. It must change nothing.
 	Replayable bool
+	// Quick says that the socket's reader waits for the answer, since the sender
+	// claimed that it needs nothing but memory. One that needs more must be refused.
+	Quick bool
 }
 
 // Application is the layer above an endpoint. It must be safe for concurrent use.
@@ -125,7 +128,7 @@ func (e *Endpoint) Close() {
 	e.tasks.Close()
 }
 
-// receive runs on the socket's reader, so it never waits for the application.
+// receive runs on the socket's reader, so it never waits for a disk or a gater.
 // It keeps nothing of b.
 func (e *Endpoint) receive(b []byte, from path) {
 	p, err := parsePacket(b)

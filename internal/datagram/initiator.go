@@ -134,7 +134,7 @@ func (n *initiator) replied(application Application, p packet) {
 	if reply.call == 0 && reply.status == statusAnswered && reply.parts == 1 && !s.greeted {
 		s.greeted = true
 		n.endpoint.workers.Go(func(context.Context) {
-			_, _ = application.Answer(Sender{s.link.peer, up.path.remote, false}, Greeting, reply.body) // it needs no answer
+			_, _ = application.Answer(Sender{ID: s.link.peer, Addr: up.path.remote}, Greeting, reply.body) // it needs no answer
 		})
 	}
 }

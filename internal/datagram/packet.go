@@ -120,8 +120,9 @@ const (
 type message struct {
 	call uint32 // 0 is the greeting, or in a first packet no request
 	try  uint8  // which copy of the request this is, or answers
-	// A request has only a service, and a reply only the rest.
+	// A request has only the next two, and a reply only the three after.
 	service     Service
+	quick       bool // the sender says that answering needs no waiting
 	status      status
 	part, parts uint8
 	body        []byte
@@ -132,13 +133,13 @@ func parseMessage(b []byte, reply bool) (message, error) {
 	if len(b) < messageHead {
 		return message{}, errMalformed
 	}
-	m := message{call: binary.BigEndian.Uint32(b), try: b[4], part: b[6] >> 4, parts: b[6] & 0xf, body: b[messageHead:]}
+	m := message{call: binary.BigEndian.Uint32(b), try: b[4], body: b[messageHead:]}
 	if reply {
-		m.status = status(b[5])
+		m.status, m.part, m.parts = status(b[5]), b[6]>>4, b[6]&0xf
 	} else {
-		m.service = Service(b[5])
+		m.service, m.quick = Service(b[5]), b[6] == 1
 	}
-	if reply && (m.part >= m.parts || m.parts > maxParts) || !reply && b[6] != 0 {
+	if reply && (m.part >= m.parts || m.parts > maxParts) || !reply && b[6] > 1 {
 		return message{}, errMalformed
 	}
 	return m, nil
@@ -146,7 +147,11 @@ func parseMessage(b []byte, reply bool) (message, error) {
 
 func (m message) append(b []byte) []byte {
 	b = binary.BigEndian.AppendUint32(b, m.call)
-	return append(append(b, m.try, byte(m.service)|byte(m.status), m.part<<4|m.parts), m.body...)
+	last := m.part<<4 | m.parts
+	if m.quick {
+		last = 1
+	}
+	return append(append(b, m.try, byte(m.service)|byte(m.status), last), m.body...)
 }
 
 // answer returns the whole reply to m, which may be too long for one packet.

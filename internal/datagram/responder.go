@@ -66,7 +66,7 @@ func (r *responder) open(application Application, p packet, size int, from path)
 	r.mu.Unlock()
 	switch verdict {
 	case askCookie:
-		from.send(packet{kind: kindCookie, session: p.session, token: r.door.secrets.cookie(from.remote, now)}.append(nil))
+		r.tell(from, packet{kind: kindCookie, session: p.session, token: r.door.secrets.cookie(from.remote, now)})
 	case letIn:
 		p.body = slices.Clone(p.body)
 		r.endpoint.tasks.Go(func(context.Context) {
@@ -77,6 +77,19 @@ func (r *responder) open(application Application, p packet, size int, from path)
 			delete(r.opening, p.session)
 		})
 	case turnAway:
+	}
+}
+
+// tell sends a packet that needs no session, and is shorter than what it answers.
+func (r *responder) tell(to path, p packet) {
+	if gate := r.endpoint.gate; gate.gater == nil {
+		to.send(p.append(nil))
+	} else {
+		r.endpoint.workers.Go(func(context.Context) {
+			if gate.mayRead(to) {
+				to.send(p.append(nil))
+			}
+		})
 	}
 }
 
@@ -91,7 +104,7 @@ func (r *responder) accept(application Application, p packet, size int, from pat
 	}
 	reply := request.answer(statusAgain, nil)
 	if request.call != 0 {
-		if whole := answer(application, Sender{id, from.remote, true}, request); firstReplyBytes(len(whole.body)) <= amplification*size {
+		if whole := answer(application, Sender{ID: id, Addr: from.remote, Replayable: true}, request); firstReplyBytes(len(whole.body)) <= amplification*size {
 			reply = whole
 		}
 	}
@@ -133,8 +146,8 @@ func (r *responder) request(application Application, p packet, from path) {
 	}
 	lost := !known && !r.opening[p.session]
 	r.mu.Unlock()
-	if lost && r.endpoint.gate.mayRead(from) {
-		from.send(packet{kind: kindReset, session: p.session, token: r.door.secrets.reset(p.session)}.append(nil))
+	if lost {
+		r.tell(from, packet{kind: kindReset, session: p.session, token: r.door.secrets.reset(p.session)})
 	}
 	if !known {
 		return
@@ -147,7 +160,9 @@ func (r *responder) request(application Application, p packet, from path) {
 	case !heed:
 	case status != statusAnswered:
 		s.sendTo(from, request.answer(status, nil)) // no longer than the request
-	case !r.endpoint.workers.Go(func(context.Context) { r.serve(application, s, request) }):
+	case request.quick && request.service != Greeting && r.endpoint.gate.gater == nil:
+		r.serve(application, s, request, true) // waking a worker costs more than that
+	case !r.endpoint.workers.Go(func(context.Context) { r.serve(application, s, request, false) }):
 		r.finish(s, request.call)
 	}
 }
@@ -176,10 +191,10 @@ func (r *responder) admit(s *inbound, counter uint64, call uint32, from netip.Ad
 	return statusAnswered, true
 }
 
-func (r *responder) serve(application Application, s *inbound, request message) {
+func (r *responder) serve(application Application, s *inbound, request message, quick bool) {
 	defer r.finish(s, request.call)
 	if gate := r.endpoint.gate; gate.mayRead(s.path) && gate.mayAnswer(s.peer, s.path) {
-		s.sendParts(answer(application, Sender{s.peer, s.path.remote, false}, request), 0)
+		s.sendParts(answer(application, Sender{ID: s.peer, Addr: s.path.remote, Quick: quick}, request), 0)
 	}
 }
 

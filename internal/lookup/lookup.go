@@ -55,7 +55,7 @@ type Candidate struct {
 	Took    time.Duration // from AskedAt to its answer or failure
 
 	// Fringe marks a candidate at the edge of the K closest, or past it, while
-	// closer ones are late. Replies stop at K, dead peers included, so nobody may
+	// closer ones are late or likely to be. Replies stop at K, dead peers included, so nobody may
 	// name the live peers around it: it should be asked for its own neighbours too.
 	Fringe bool
 	// Neighbour marks a candidate that is itself closer to the target than a
@@ -66,6 +66,7 @@ type Candidate struct {
 	since    time.Time // when the present step, handshake or request, began
 	pending  int       // requests that are out
 	attempts int
+	held     bool // it is not asked while the lookup is holding
 	moved    bool // it has addresses that no request has tried
 }
 
@@ -91,10 +92,11 @@ type Lookup struct {
 	candidates []*Candidate // nearest first
 	requests   int
 	answers    int
-	// Open sets these three.
+	// Open sets these.
 	opening int  // how many to ask until the first reply; 0 is all
 	covered bool // the seeds are probably the result
 	scouts  []*Candidate
+	holding bool
 	// stretch scales all patience by the worst lateness seen in this lookup,
 	// so that a link that has just slowed down does not make everyone look dead.
 	stretch float64
@@ -117,18 +119,27 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 	if l.answers == 0 && l.opening > 0 {
 		wanted, reserve = l.opening, 0
 	}
+	// Sparse seeds lie all over the fringe, whatever their rank among themselves.
+	sparse := l.answers == 0 && l.opening > 0 && !l.covered && l.config.Reserve > 0
 	for _, c := range l.scouts {
 		l.ask(c, now)
 	}
 	ask, l.scouts = l.scouts, nil
+	if l.holding = l.holding && (l.requests == 0 || l.onTime()); l.holding {
+		reserve = 0
+	}
 	for rank, c := range l.candidates {
 		// Where some are late, some stand-ins will be too: ask half as many
 		// again now, rather than wait out each in turn.
 		if wanted+max(reserve-late, late/2) <= 0 {
 			break
 		}
-		fringe := rank >= kbucket.K-late
+		fringe := late+reserve > 0 && rank >= kbucket.K-max(late, reserve) || sparse
 		again := c.moved && c.State != Asked || fringe && !c.Fringe && c.State == Answered
+		if c.held && l.holding {
+			wanted--
+			continue
+		}
 		if (c.State == Heard || again) && l.requests < maxRequests {
 			l.ask(c, now)
 			c.Fringe = fringe
@@ -141,6 +152,17 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 		}
 	}
 	return ask
+}
+
+// onTime reports whether some request is out, and none is late or has failed.
+func (l *Lookup) onTime() bool {
+	out := false
+	for _, c := range l.candidates {
+		if out = out || c.State == Asked; c.State == Slow || c.GivenUp() {
+			return false
+		}
+	}
+	return out
 }
 
 func (l *Lookup) ask(c *Candidate, now time.Time) {
@@ -225,6 +247,9 @@ func (l *Lookup) Fail(c *Candidate, now time.Time) {
 	}
 }
 
+// Holding reports whether some of the front are left unasked for now.
+func (l *Lookup) Holding() bool { return l.holding }
+
 // Widen asks for one more of the closest peers.
 func (l *Lookup) Widen() { l.config.Width++ }
 
@@ -266,7 +291,7 @@ func (l *Lookup) closest(standIns bool) []*Candidate {
 		if wanted == 0 {
 			break
 		}
-		if c.GivenUp() || c.State == Heard && l.requests >= maxRequests {
+		if l.out(c) {
 			continue
 		}
 		if found = append(found, c); c.State != Slow || !standIns {
@@ -276,9 +301,22 @@ func (l *Lookup) closest(standIns bool) []*Candidate {
 	return found
 }
 
+// out reports whether c cannot be part of the result.
+func (l *Lookup) out(c *Candidate) bool {
+	return c.GivenUp() || c.State == Heard && l.requests >= maxRequests
+}
+
 // Done reports whether the whole front has answered.
 func (l *Lookup) Done() bool {
-	return !slices.ContainsFunc(l.Front(), func(c *Candidate) bool { return c.State != Answered })
+	wanted := l.config.Width
+	for _, c := range l.candidates {
+		if l.out(c) {
+			continue
+		} else if wanted--; c.State != Answered || wanted == 0 {
+			return c.State == Answered
+		}
+	}
+	return true
 }
 
 // Settled reports whether the front is unlikely to get closer: the table covered

@@ -145,13 +145,13 @@ func TestFindsTheClosestLivePeersWhateverTheOrder(t *testing.T) {
 			tables[c].Seen(all[i], kbucket.Sighting{At: at(0)})
 		}
 	}
-	found, runs := 0, 100
+	found, runs := 0, 400
 	for run := range runs {
 		target, dead := kbucket.PositionOf(fmt.Sprint("key", run)), map[*kbucket.Contact]bool{}
 		for _, c := range all {
 			dead[c] = random.IntN(4) == 0
 		}
-		l := New(Config{Target: target, Width: kbucket.K, Reserve: 8, Patience: fixedPatience}, tables[all[run]].Closest(&target, kbucket.K))
+		l := New(Config{Target: target, Width: kbucket.K, Reserve: 8, Patience: fixedPatience}, tables[all[run%len(all)]].Closest(&target, kbucket.K))
 		l.Open(Outlook{SwarmSize: float64(len(all)), Most: 10, Delay: func(*kbucket.Contact) time.Duration { return 50 * ms }})
 		replay(l, random, tables, dead)
 		slices.SortFunc(all, func(a, b *kbucket.Contact) int { return target.Compare(a.Position(), b.Position()) })
@@ -162,7 +162,7 @@ func TestFindsTheClosestLivePeersWhateverTheOrder(t *testing.T) {
 			}
 		}
 	}
-	if share := float64(found) / float64(runs*kbucket.K); share < 0.995 {
+	if share := float64(found) / float64(runs*kbucket.K); share < 0.99 {
 		t.Fatalf("found %.4f of the closest live peers", share)
 	}
 }

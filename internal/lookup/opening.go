@@ -16,6 +16,9 @@ const (
 	maxScouts  = 3
 	// bitsPerHop is about how much closer to the target one reply leads.
 	bitsPerHop = 4
+	// Among peers this close, a second round of requests now and then costs less
+	// than asking all of them every time.
+	nearby = 20 * time.Millisecond
 )
 
 // Outlook is what a node knows as it starts a lookup.
@@ -26,7 +29,10 @@ type Outlook struct {
 	// Most bounds the first requests of a search that any one reply may end. Zero
 	// means no bound.
 	Most int
-	// Delay returns how long a peer will probably take to answer.
+	// Majority says that more than half of the front is probably enough.
+	Majority bool
+	// Delay returns how long a peer will probably take to answer, or zero if
+	// there is no telling.
 	Delay func(*kbucket.Contact) time.Duration
 }
 
@@ -36,6 +42,9 @@ type Outlook struct {
 // little farther from the target, but connected or near in time.
 func (l *Lookup) Open(outlook Outlook) {
 	target, width := &l.config.Target, l.config.Width
+	if outlook.Majority && l.holdBack(outlook.Delay) {
+		return
+	}
 	radius, near := nearMargin*float64(width)/outlook.SwarmSize, 0
 	for near < len(l.candidates) && target.Distance(l.candidates[near].Contact.Position()) <= radius {
 		near++
@@ -47,10 +56,6 @@ func (l *Lookup) Open(outlook Outlook) {
 	l.opening = min(max(near, minOpening), width, cmp.Or(outlook.Most, width))
 	if l.opening >= len(l.candidates) {
 		return
-	}
-	type offer struct {
-		candidate *Candidate
-		cost      time.Duration
 	}
 	var offers []offer
 	bits := func(c *Candidate) int { return target.CommonBits(c.Contact.Position()) }
@@ -67,10 +72,37 @@ func (l *Lookup) Open(outlook Outlook) {
 			offers = append(offers, offer{c, cost})
 		}
 	}
-	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(a.cost, b.cost) })
-	for _, o := range offers[:min(len(offers), maxScouts)] {
+	for _, o := range cheapestFirst(offers)[:min(len(offers), maxScouts)] {
 		l.scouts = append(l.scouts, o.candidate)
 	}
+}
+
+// holdBack keeps all but the quickest majority of a nearby front in reserve, until
+// one of those is late or all have answered.
+func (l *Lookup) holdBack(delay func(*kbucket.Contact) time.Duration) bool {
+	var offers []offer
+	for _, c := range l.Front() {
+		o := offer{c, delay(c.Contact)}
+		if o.cost == 0 || o.cost > nearby {
+			return false
+		}
+		offers = append(offers, o)
+	}
+	for _, o := range cheapestFirst(offers)[len(offers)/2+1:] {
+		o.candidate.held = true
+	}
+	l.holding = true
+	return true
+}
+
+type offer struct {
+	candidate *Candidate
+	cost      time.Duration
+}
+
+func cheapestFirst(offers []offer) []offer {
+	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(a.cost, b.cost) })
+	return offers
 }
 
 // Unseen returns the parts of a region of which a lookup inside it may have

@@ -18,6 +18,9 @@ const (
 	// jitter is below what a busy machine's scheduler adds to any step.
 	jitter = 10 * time.Millisecond
 
+	// hiccup is about what a garbage collection holds a peer up for.
+	hiccup = 25 * time.Millisecond
+
 	// resend is how long QUIC waits before it repeats a lost first packet, on a
 	// link of any speed. One such loss must not pass for death.
 	resend = 200 * time.Millisecond
@@ -101,6 +104,8 @@ func (p *Pace) Median() time.Duration {
 	return p.sorted[len(p.sorted)/2]
 }
 
+func margin(step time.Duration) time.Duration { return step + step/4 + jitter }
+
 // Patience returns how long to wait for a peer of the given standing.
 func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 	step := peer.RTT
@@ -110,7 +115,7 @@ func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 	if len(p.sorted) < minSamples {
 		step = max(step, unknownStep)
 	}
-	slow := step + step/4 + jitter
+	slow := margin(step)
 	giveUp := slow + resend
 	timeout := max(minTimeout, 4*giveUp)
 	switch {
@@ -120,6 +125,9 @@ func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 		giveUp = timeout
 	case p.failing < healthyShare:
 		giveUp *= healthyFactor
+	case len(p.sorted) == paceWindow:
+		// Where packets get lost, the slowest of so many steps has waited for one.
+		giveUp = min(giveUp, max(slow, margin(p.sorted[paceWindow-1]))+hiccup)
 	}
 	if care == Exact {
 		slow = giveUp

@@ -3,6 +3,7 @@ package overlay
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 // Call runs one request to c, within the bound on requests to one peer, and
 // records in the table how it went.
 func (o *Overlay) Call(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
-	return o.call(ctx, c, func() {}, request)
+	// A write to a stranger waits for a handshake, and so is no measure of one step.
+	return o.call(ctx, c, o.config.Network.Locate(c.ID()).IsValid(), func() {}, request)
 }
 
 // Check is Call for a request that is quick to answer. It gives up on c, and
@@ -39,8 +41,9 @@ func (o *Overlay) Check(ctx context.Context, c *kbucket.Contact, request func(co
 // ErrRefused marks an error of a peer that is alive and said no.
 var ErrRefused = errors.New("refused")
 
-// call runs dialed when a new connection is up.
-func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, dialed func(), request func(context.Context) error) error {
+// call runs dialed when a new connection is up. OneStep says that the request takes
+// one round trip even if it needs no dial.
+func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, oneStep bool, dialed func(), request func(context.Context) error) error {
 	if c.ID() == o.config.Self {
 		return request(ctx)
 	}
@@ -60,7 +63,7 @@ func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, dialed func(), r
 		if err := request(ctx); err != nil {
 			return err
 		}
-		o.answered(c, time.Since(start))
+		o.answered(c, time.Since(start), oneStep || isNew)
 		return nil
 	})
 	switch {
@@ -73,15 +76,22 @@ func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, dialed func(), r
 	return err
 }
 
-func (o *Overlay) answered(c *kbucket.Contact, took time.Duration) {
-	from := o.config.Network.Locate(c.ID())
+func (o *Overlay) answered(c *kbucket.Contact, took time.Duration, oneStep bool) {
+	var from netip.Addr
+	if !o.Standing(c).Member { // only a newcomer's network matters
+		from = o.config.Network.Locate(c.ID())
+	}
 	o.mu.Lock()
 	// The addresses that a peer gave us itself beat those we were told.
 	if known := o.table.Standing(c.Position()); known.Proven {
 		c = known.Contact
 	}
-	o.pace.Succeeded(took)
-	admitted := o.see(c, kbucket.Sighting{At: time.Now(), From: from, RTT: took})
+	seen := kbucket.Sighting{At: time.Now(), From: from}
+	if oneStep {
+		o.pace.Succeeded(took)
+		seen.RTT = took
+	}
+	admitted := o.see(c, seen)
 	o.mu.Unlock()
 	if admitted {
 		o.config.Changed(c.ID(), true)

@@ -21,7 +21,10 @@ type Query[R any] struct {
 	// Opening bounds the first requests of a search that any one reply may end.
 	// Zero means no bound.
 	Opening int
-	Care    lookup.Care
+	// Majority says that the walk may well be abandoned once more than half of
+	// its front has answered.
+	Majority bool
+	Care     lookup.Care
 	// Allowance is added to all patience, for requests that are large.
 	Allowance time.Duration
 	// Seeds are whom to start from. Nil means the table's best.
@@ -71,12 +74,13 @@ type Step[R any] struct {
 // Start sends a walk's first requests.
 func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 	w := &Walk[R]{overlay: o, query: q, target: kbucket.PositionOf(q.Key), arrived: task.NewSignal()}
-	seeds, reserve, outlook := q.Seeds, 0, lookup.Outlook{Most: q.Opening, Whole: o.swept.Load()}
+	seeds, reserve, outlook := q.Seeds, 0, lookup.Outlook{Most: q.Opening, Majority: q.Majority, Whole: o.swept.Load()}
 	var step time.Duration
 	if seeds == nil {
 		// Spares start the walk near its target; members are there if those are stale.
 		o.mu.Lock()
-		seeds = slices.Concat(o.table.Seeds(&w.target, 3*kbucket.K/2, time.Now()), o.table.Closest(&w.target, 2*kbucket.K))
+		seeds = o.table.Seeds(&w.target, 3*kbucket.K/2, time.Now())
+		seeds = append(seeds, slices.DeleteFunc(o.table.Closest(&w.target, 2*kbucket.K), func(c *kbucket.Contact) bool { return slices.Contains(seeds, c) })...)
 		reserve, outlook.SwarmSize, step = o.pace.Reserve(q.Width), o.table.SwarmSize(), o.pace.Median()
 		o.mu.Unlock()
 	}
@@ -97,7 +101,9 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 
 // delay returns how long c will probably take to answer, given a usual step.
 func (o *Overlay) delay(c *kbucket.Contact, step time.Duration) time.Duration {
-	if step = cmp.Or(o.Standing(c).RTT, step); o.config.Network.Direct(c) {
+	if c.ID() == o.config.Self {
+		return min(step, 1)
+	} else if step = cmp.Or(o.Standing(c).RTT, step); o.config.Network.Direct(c) {
 		return step
 	}
 	return 2 * step
@@ -208,7 +214,7 @@ func (w *Walk[R]) send() {
 // request must not read c, which belongs to the walk's goroutine.
 func (w *Walk[R]) request(ctx context.Context, c *lookup.Candidate, contact *kbucket.Contact, fringe bool) {
 	o, e := w.overlay, event[R]{from: c}
-	e.err = o.call(ctx, contact, func() { w.push(event[R]{from: c, dialed: true}) }, func(ctx context.Context) (err error) {
+	e.err = o.call(ctx, contact, true, func() { w.push(event[R]{from: c, dialed: true}) }, func(ctx context.Context) (err error) {
 		var beside sync.WaitGroup
 		if fringe && contact != w.query.Self {
 			// The main request decides whether the peer has failed.

@@ -35,6 +35,9 @@ func (r *Replicas) Read(ctx context.Context, call protocol.Read) (entries []*pro
 		if entries, err = rd.result(ctx, floor); err != nil {
 			err = cmp.Or(cutOff, err)
 		}
+		if rd.Holding() && rd.agreed() {
+			return nil, err // the others are left to the ring's rounds
+		}
 		return rd.repair, err
 	})
 	return entries, stale, err

@@ -42,7 +42,7 @@ func (r *Replicas) startReading(call protocol.Read, width int, care lookup.Care)
 		replicas: r, call: call,
 		replies: map[*lookup.Candidate]*protocol.Reply{}, newest: map[peer.ID]*protocol.Entry{},
 		walk: overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
-			Key: call.Key, Width: width, Care: care, Self: r.server(),
+			Key: call.Key, Width: width, Care: care, Majority: width == R, Self: r.server(),
 			Seeded: func(seeds []*lookup.Candidate) {
 				// Each holder leaves itself and us out of the K that it names.
 				call.Known = make([]uint64, min(len(seeds), kbucket.K+2))
@@ -206,6 +206,18 @@ func (rd *reading) complete(ctx context.Context, publisher peer.ID) error {
 		}
 	}
 	return fmt.Errorf("none of the %d holders of %s's entry delivered its value", len(holders), publisher)
+}
+
+// agreed reports whether all who have answered have the same versions.
+func (rd *reading) agreed() bool {
+	for _, reply := range rd.replies {
+		if len(reply.Entries) != len(rd.newest) || slices.ContainsFunc(reply.Entries, func(e *protocol.Entry) bool {
+			return e.Version() != rd.newest[e.Publisher].Version()
+		}) {
+			return false
+		}
+	}
+	return true
 }
 
 // repair hears the remaining holders out, and sends each what it lacks. It is

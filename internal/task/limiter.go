@@ -14,9 +14,13 @@ var ErrBusy = errors.New("too many requests are waiting")
 type Limiter[K comparable] struct {
 	holders, waiters int
 
-	mu   sync.Mutex
-	keys map[K]*turns // only those in use
+	mu    sync.Mutex
+	keys  map[K]*turns // only those in use
+	spare []*turns
 }
+
+// maxSpareTurns saves a lookup's requests their allocations.
+const maxSpareTurns = 32
 
 type turns struct {
 	places  chan struct{}
@@ -28,12 +32,20 @@ func NewLimiter[K comparable](holders, waiters int) *Limiter[K] {
 	return &Limiter[K]{holders: holders, waiters: waiters, keys: map[K]*turns{}}
 }
 
+func (l *Limiter[K]) fresh() (t *turns) {
+	if len(l.spare) == 0 {
+		return &turns{places: make(chan struct{}, l.holders)}
+	}
+	t, l.spare = l.spare[len(l.spare)-1], l.spare[:len(l.spare)-1]
+	return t
+}
+
 // Do runs f when key has room.
 func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
 	l.mu.Lock()
 	t := l.keys[key]
 	if t == nil {
-		t = &turns{places: make(chan struct{}, l.holders)}
+		t = l.fresh()
 		l.keys[key] = t
 	}
 	t.callers++
@@ -44,16 +56,25 @@ func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
 		defer l.mu.Unlock()
 		if t.callers--; t.callers == 0 {
 			delete(l.keys, key)
+			if len(l.spare) < maxSpareTurns {
+				l.spare = append(l.spare, t)
+			}
 		}
 	}()
 	if busy {
 		return ErrBusy
-	}
-	select {
-	case t.places <- struct{}{}:
-		defer func() { <-t.places }()
-		return f()
-	case <-ctx.Done():
+	} else if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	select {
+	case t.places <- struct{}{}: // the usual case, without the cost of waiting on two channels
+	default:
+		select {
+		case t.places <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	defer func() { <-t.places }()
+	return f()
 }

@@ -32,7 +32,7 @@ func (a application) Greet(to netip.AddrPort) []byte {
 // Answer takes frames as a stream would, and returns the reply to the last.
 func (a application) Answer(sender datagram.Sender, s Service, frames []byte) ([]byte, error) {
 	ip := sender.Addr.Addr()
-	from := Remote{ID: sender.ID, IP: ip, Scope: protocol.ScopeOfIP(ip), Datagram: true, Replayable: sender.Replayable}
+	from := Remote{ID: sender.ID, IP: ip, Scope: protocol.ScopeOfIP(ip), Datagram: true, Replayable: sender.Replayable, quick: sender.Quick}
 	if s == datagram.Greeting && !from.Replayable {
 		greeting, err := protocol.DecodeGreeting(frames, from.ID, from.Scope)
 		if err != nil {

@@ -31,7 +31,9 @@ func (n *Network) Exchange(ctx context.Context, c *kbucket.Contact, s Service, r
 		return n.overStream(ctx, c, s, request)
 	}
 	usual := &n.replySizes[s][class]
-	call := n.datagrams.Call(c, datagram.Request{Service: s, Body: request.Frame, ReadOnly: class.ReadOnly(), Expect: usual.expect()})
+	call := n.datagrams.Call(c, datagram.Request{
+		Service: s, Body: request.Frame, ReadOnly: class.ReadOnly(), Quick: class == protocol.Routing, Expect: usual.expect(class),
+	})
 	if call == nil {
 		return n.overStream(ctx, c, s, request)
 	}
@@ -88,8 +90,13 @@ func (r *replySize) last() int32 {
 	return cmp.Or(r.bytes.Load(), unknown)
 }
 
-func (r *replySize) expect() int {
-	const margin = 32
+func (r *replySize) expect(class protocol.Class) int {
+	// Most replies to a search have no data, but those that matter do: K peers and
+	// an IPNS record, or a dozen providers.
+	const margin, withData = 48, 1800
+	if class == protocol.Searching {
+		return max(int(r.last())+margin, withData)
+	}
 	return int(r.last()) + margin
 }
 

@@ -63,12 +63,15 @@ type Remote struct {
 	Datagram bool
 	// Replayable says that a request may be an old one, from a forged address.
 	Replayable bool
+	quick      bool // the socket's reader waits for the answer
 }
 
 // May returns an error if a request of the given class must not be carried out.
 func (r Remote) May(class protocol.Class) error {
 	if r.Replayable && !class.ReadOnly() {
 		return errors.New("a first packet can be replayed, so it may only read")
+	} else if r.quick && class != protocol.Routing {
+		return errors.New("the request is not as quick as it claims")
 	}
 	return nil
 }

@@ -90,9 +90,13 @@ func deadGoal(c call, stock, ours figures) bool {
 	return ours.speedup(stock) >= 8 && ours.complete >= 0.98
 }
 
+// ringkadGoal asks of a write only what holds among stock servers: it cannot ride
+// in a first packet, so it takes a round trip more than a lookup.
 func ringkadGoal(c call, stock, ours figures) bool {
 	if !c.full {
 		return ours.speedup(stock) >= 3 && ours.complete == 1
+	} else if c.name == "Provide" || c.name == "PutValue" {
+		return faster(stock, ours, 2.5, 0.25)
 	}
 	return faster(stock, ours, 5, 0.25)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -67,6 +68,7 @@ type bareHost struct {
 	host    host.Host
 	network *transport.Network
 	self    *kbucket.Contact
+	close   func()
 }
 
 func newBareHost(t *testing.T, key crypto.PrivKey, listen []ma.Multiaddr, listenUDP transport.ListenUDP) bareHost {
@@ -74,12 +76,15 @@ func newBareHost(t *testing.T, key crypto.PrivKey, listen []ma.Multiaddr, listen
 	must(t, err)
 	h, err := transport.NewHost(transport.HostConfig{Key: key, ListenUDP: listenUDP, Datagrams: datagrams})
 	must(t, err)
-	t.Cleanup(func() { _ = h.Close() })
 	must(t, h.Network().Listen(listen...))
 	n := transport.New(h, datagrams, protocol.PublicIPFS)
-	t.Cleanup(n.Close)
 	n.StartDatagrams(func(protocol.Greeting, transport.Remote) {})
-	return bareHost{h, n, n.Self()}
+	b := bareHost{h, n, n.Self(), sync.OnceFunc(func() {
+		n.Close()
+		_ = h.Close()
+	})}
+	t.Cleanup(b.close)
+	return b
 }
 
 // bareServer is a ringkad server without its upkeep.

@@ -1,0 +1,33 @@
+package task
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestPoolIsBoundedLetsIdleWorkersGoAndCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		group := NewGroup()
+		pool, release := NewPool(group, 2), make(chan struct{})
+		wait := func(context.Context) { <-release }
+		for i, want := range []bool{true, true, false} {
+			if pool.Go(wait) != want {
+				t.Fatalf("job %d: started is not %v", i, want)
+			}
+		}
+		close(release)
+		if synctest.Wait(); !pool.Go(wait) || pool.workers != 2 {
+			t.Fatal("an idle worker was not used again")
+		}
+		time.Sleep(poolIdle)
+		if synctest.Wait(); pool.workers != 0 {
+			t.Fatalf("%d workers stayed", pool.workers)
+		}
+		pool.Go(func(ctx context.Context) { <-ctx.Done() })
+		if group.Close(); pool.Go(wait) {
+			t.Fatal("a closed pool took a job")
+		}
+	})
+}
