@@ -119,8 +119,6 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 	if l.answers == 0 && l.opening > 0 {
 		wanted, reserve = l.opening, 0
 	}
-	// Sparse seeds lie all over the fringe, whatever their rank among themselves.
-	sparse := l.answers == 0 && l.opening > 0 && !l.covered && l.config.Reserve > 0
 	for _, c := range l.scouts {
 		l.ask(c, now)
 	}
@@ -134,7 +132,7 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 		if wanted+max(reserve-late, late/2) <= 0 {
 			break
 		}
-		fringe := late+reserve > 0 && rank >= kbucket.K-max(late, reserve) || sparse
+		fringe := late+reserve > 0 && rank >= kbucket.K-max(late, reserve)
 		again := c.moved && c.State != Asked || fringe && !c.Fringe && c.State == Answered
 		if c.held && l.holding {
 			wanted--

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,11 +36,17 @@ type reading struct {
 	call     protocol.Read
 	replies  map[*lookup.Candidate]*protocol.Reply
 	newest   map[peer.ID]*protocol.Entry // verified
+	// genuine has the headers whose signature this node has checked, or made.
+	genuine map[protocol.Digest]bool
 }
 
 func (r *Replicas) startReading(call protocol.Read, width int, care lookup.Care) *reading {
+	genuine := map[protocol.Digest]bool{}
+	for _, m := range r.memory.recall(call, r.Store.Now()) {
+		genuine[m.version.Digest] = true
+	}
 	return &reading{
-		replicas: r, call: call,
+		replicas: r, call: call, genuine: genuine,
 		replies: map[*lookup.Candidate]*protocol.Reply{}, newest: map[peer.ID]*protocol.Entry{},
 		walk: overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
 			Key: call.Key, Width: width, Care: care, Majority: width == R, Self: r.server(),
@@ -102,9 +109,19 @@ func (rd *reading) merge(e *protocol.Entry, verified bool) {
 	if order < 0 || order == 0 && (held.Whole() || !e.Whole()) {
 		return
 	}
-	if e.Address().Within(rd.call.Prefix()) && rd.replicas.Store.Now().Before(e.KeepUntil) && (verified || e.Verify(rd.replicas.Swarm) == nil) {
+	if e.Address().Within(rd.call.Prefix()) && rd.replicas.Store.Now().Before(e.KeepUntil) && (verified || rd.verify(e)) {
 		rd.newest[e.Publisher] = e
 	}
+}
+
+// verify reports whether e's header is its publisher's. If it is one that we know,
+// e's own copy of the signature goes unchecked: a holder checks what it is sent.
+func (rd *reading) verify(e *protocol.Entry) bool {
+	digest := e.Version().Digest
+	if !rd.genuine[digest] && e.Verify(rd.replicas.Swarm) == nil {
+		rd.genuine[digest] = true
+	}
+	return rd.genuine[digest]
 }
 
 // behind reports whether c has answered, but cannot vouch for what it lacks.
@@ -116,7 +133,10 @@ func (rd *reading) behind(c *lookup.Candidate) bool {
 // versionAt returns the version that c said it has of a publisher's entry.
 func (rd *reading) versionAt(c *lookup.Candidate, publisher peer.ID) protocol.Version {
 	if reply := rd.replies[c]; reply != nil {
-		if i := slices.IndexFunc(reply.Entries, func(e *protocol.Entry) bool { return e.Publisher == publisher }); i >= 0 {
+		// They come in order of address: by the length of the id, and then its bytes.
+		if i, ok := slices.BinarySearchFunc(reply.Entries, publisher, func(e *protocol.Entry, id peer.ID) int {
+			return cmp.Or(cmp.Compare(len(e.Publisher), len(id)), cmp.Compare(e.Publisher, id))
+		}); ok {
 			return reply.Entries[i].Version()
 		}
 	}

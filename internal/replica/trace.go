@@ -31,7 +31,7 @@ func (r *Replicas) Trace(ctx context.Context, call protocol.Read) ([]Visit, erro
 		visit := Visit{Candidate: c, Behind: rd.behind(c)}
 		if reply := rd.replies[c]; reply != nil {
 			for _, e := range reply.Entries {
-				if e.Address().Within(call.Prefix()) && e.Verify(r.Swarm) == nil {
+				if e.Address().Within(call.Prefix()) && rd.verify(e) {
 					visit.Entries = append(visit.Entries, e)
 				}
 			}

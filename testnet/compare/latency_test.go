@@ -1,4 +1,4 @@
-//go:build speed
+//go:build speed && unix
 
 package compare
 
@@ -18,22 +18,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/multiformats/go-multihash"
 
 	"github.com/ringkad/ringkad/internal/api"
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 	"github.com/ringkad/ringkad/testnet"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func buildPeer(t *testing.T) string {
 	t.Helper()
@@ -66,98 +62,112 @@ func fill(t *testing.T, dir string, peers, entries int) {
 	}
 }
 
-// way is one interface through which a user puts and gets.
-type way struct {
-	name string
-	put  func(key string, value []byte) error
-	get  func(key string) ([]byte, error)
+// crowd is how many publishers the key "crowd" has, and providers its CID.
+const crowd = 1000
+
+func cidOf(text string) cid.Cid {
+	sum, _ := multihash.Sum([]byte(text), multihash.SHA2_256, -1)
+	return cid.NewCidV1(cid.Raw, sum)
 }
 
-// TestLatency times put and get, in real time, among 8 peers with synced
-// stores that share this process and talk over loopback.
-func TestLatency(t *testing.T) {
-	const peers, runs = 8, 200
-	binary := buildPeer(t)
-	fmt.Println("entries  interface  value   put median, p99 ms   get median, p99 ms")
-	for _, entries := range []int{0, 1_000_000} {
-		dir := t.TempDir()
-		fill(t, dir, peers, entries)
-		swarm, err := testnet.Start(t.Context(), testnet.Config{Peers: peers, Dir: dir, Adjust: func(_ int, c *node.Config) { c.ListenUDP = nil }})
-		must(t, err)
-		server, err := api.Serve(swarm.Node(0), filepath.Join(dir, "0"))
-		must(t, err)
-		for _, w := range ways(t, swarm.Node(0), binary, filepath.Join(dir, "0")) {
-			for _, size := range []int{10, node.MaxValue} {
-				value, key := bytes.Repeat([]byte{0xff}, size), func(i int) string { return fmt.Sprint(w.name, size, "-", i) }
-				puts := timeEach(t, runs, func(i int) error { return w.put(key(i), value) })
-				gets := timeEach(t, runs, func(i int) error {
-					got, err := w.get(key(i))
-					if err == nil && !bytes.Equal(got, value) {
-						t.Fatal("wrong value")
-					}
-					return err
-				})
-				fmt.Printf("%7d  %-9s  %5d   %s   %s\n", entries, w.name, size, puts, gets)
-			}
+func plantCrowd(t *testing.T, dir string) {
+	store, err := storage.Open(storage.Config{Dir: dir})
+	must(t, err)
+	task.Each(make([]struct{}, crowd), 64, func(struct{}) {
+		key, _, _ := crypto.GenerateEd25519Key(nil)
+		e, _ := protocol.Sign(protocol.DefaultSwarm, key, protocol.Succeed(protocol.Header{}, protocol.Value, "crowd", "", 24*time.Hour, time.Now()), []byte("ten bytes."))
+		provider := kbucket.NewContact(e.Publisher, testnet.Loopback().Listen())
+		if err := errors.Join(store.PutEntries(e), store.PutProvider(string(cidOf("crowd").Hash()), provider, time.Now().Add(24*time.Hour))); err != nil {
+			t.Error(err)
 		}
-		must(t, server.Close())
-		must(t, swarm.Close())
+	})
+	must(t, store.Close())
+}
+
+// TestLatency times every operation through every interface, in real time, among
+// 8 peers with synced stores that share this process and talk over loopback.
+func TestLatency(t *testing.T) {
+	binary := buildPeer(t)
+	for _, entries := range []int{0, 1_000_000} {
+		t.Run(strconv.Itoa(entries), func(t *testing.T) {
+			const peers = 8
+			dir := t.TempDir()
+			plantCrowd(t, filepath.Join(dir, "0"))
+			fill(t, dir, peers, entries)
+			swarm, err := testnet.Start(t.Context(), testnet.Config{Peers: peers, Dir: dir, Adjust: func(_ int, c *node.Config) { c.ListenUDP = nil }})
+			must(t, err)
+			defer func() { must(t, swarm.Close()) }()
+			server, err := api.Serve(swarm.Node(0), filepath.Join(dir, "0"))
+			must(t, err)
+			defer func() { must(t, server.Close()) }()
+			defer profile(t, "latency")()
+			fmt.Printf("%-28s%18s%18s%18s\n", "ms: median, 99th percentile", "library", "HTTP", "command")
+			for _, op := range operations(t.Context(), swarm.Node(0), swarm.Node(1).ID()) {
+				fmt.Printf("%-28s", op.name)
+				for w, way := range ways(t, binary, filepath.Join(dir, "0")) {
+					fmt.Print(timeEach(t, func(i int) error { return way(op, fmt.Sprint(len(op.value), "-", w, "-", i)) }))
+				}
+				fmt.Println()
+			}
+		})
 	}
 }
 
-func timeEach(t *testing.T, runs int, run func(i int) error) string {
+// timeEach makes 200 calls, or stops a slow operation, none of which writes, at 30.
+func timeEach(t *testing.T, run func(i int) error) string {
 	t.Helper()
-	took := make([]float64, runs)
-	for i := range took {
+	var took []float64
+	for i := 0; i < 200 && (i < 30 || slices.Min(took) < 30); i++ {
 		start := time.Now()
 		must(t, run(i))
-		took[i] = time.Since(start).Seconds() * 1000
+		took = append(took, time.Since(start).Seconds()*1000)
 	}
 	slices.Sort(took)
-	return fmt.Sprintf("%10.2f %7.2f", took[runs/2], took[runs*99/100])
+	return fmt.Sprintf("%10.2f %7.1f", took[len(took)/2], took[len(took)*99/100])
 }
 
-func ways(t *testing.T, n *node.Node, binary, dir string) []way {
-	t.Helper()
+// ways runs an operation through the library, the HTTP API and the command.
+func ways(t *testing.T, binary, dir string) []func(op operation, key string) error {
 	read := func(name string) string {
 		text, err := os.ReadFile(filepath.Join(dir, name))
 		must(t, err)
 		return strings.TrimSpace(string(text))
 	}
 	url, token := read("api"), read("token")
-	overHTTP := func(method, key string, body []byte) ([]byte, error) {
-		r, _ := http.NewRequestWithContext(t.Context(), method, url+"/v1/value?key="+key, bytes.NewReader(body))
-		r.Header.Set("Authorization", "Bearer "+token)
-		response, err := http.DefaultClient.Do(r)
-		if err != nil {
-			return nil, err
+	fill := func(form, key string) []string {
+		return strings.Fields(strings.NewReplacer("KEY", key, "CID", cidOf(key).String()).Replace(form))
+	}
+	checked := func(op operation, out []byte, err error) error {
+		if err == nil && !bytes.Contains(out, op.prints) {
+			return fmt.Errorf("%s printed %.200q", op.name, out)
 		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return nil, errors.New(response.Status)
-		}
-		return io.ReadAll(response.Body)
+		return err
 	}
-	command := func(verb, key string, stdin []byte) ([]byte, error) {
-		cmd := exec.CommandContext(t.Context(), binary, verb, key, "--data", dir)
-		cmd.Stdin = bytes.NewReader(stdin)
-		return cmd.Output()
-	}
-	through := func(name, put, get string, send func(string, string, []byte) ([]byte, error)) way {
-		return way{name, func(key string, value []byte) error {
-			_, err := send(put, key, value)
-			return err
-		}, func(key string) ([]byte, error) { return send(get, key, nil) }}
-	}
-	return []way{
-		{"library", func(key string, value []byte) error {
-			_, err := n.Publish(t.Context(), key, value)
-			return err
-		}, func(key string) ([]byte, error) {
-			e, err := n.Lookup(t.Context(), key)
-			return e.Value, err
-		}},
-		through("HTTP", http.MethodPut, http.MethodGet, overHTTP),
-		through("command", "put", "get", command),
+	return []func(operation, string) error{
+		func(op operation, key string) error { return op.library(key) },
+		func(op operation, key string) error {
+			request := fill(op.http, key)
+			r, _ := http.NewRequestWithContext(t.Context(), request[0], url+request[1], bytes.NewReader(op.input()))
+			r.Header.Set("Authorization", "Bearer "+token)
+			response, err := http.DefaultClient.Do(r)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			out, err := io.ReadAll(response.Body)
+			if response.StatusCode != map[bool]int{false: http.StatusOK, true: http.StatusNotFound}[op.misses] {
+				return errors.New(response.Status)
+			}
+			return checked(op, out, err)
+		},
+		func(op operation, key string) error {
+			cmd := exec.CommandContext(t.Context(), binary, append(fill(op.command, key), "--data", dir)...)
+			cmd.Stdin = bytes.NewReader(op.input())
+			out, err := cmd.Output()
+			if op.misses && cmd.ProcessState.ExitCode() == 3 {
+				return nil
+			}
+			return checked(op, out, err)
+		},
 	}
 }
