@@ -53,6 +53,28 @@ func TestPositionsMatchTheSpecification(t *testing.T) {
 	}
 }
 
+// listed walks the table, and checks its bounds.
+func (f fixture) listed(t *testing.T, seed uint64) (members, seeds []*Contact) {
+	spareBytes := 0
+	for _, b := range f.buckets {
+		if len(b.members) > K {
+			t.Fatalf("seed %d: a bucket has %d members", seed, len(b.members))
+		}
+		for _, s := range b.members {
+			members, seeds = append(members, s.contact), append(seeds, s.contact)
+		}
+		for _, s := range b.spares {
+			if spareBytes += s.bytes(); s.failures == 0 {
+				seeds = append(seeds, s.contact)
+			}
+		}
+	}
+	if spareBytes != f.spareBytes || spareBytes > f.config.SpareBytes || f.Known(epoch()) != len(seeds) {
+		t.Fatalf("seed %d: spares take %d bytes, counted as %d", seed, spareBytes, f.spareBytes)
+	}
+	return members, seeds
+}
+
 func TestClosestAgreesWithSortingEverything(t *testing.T) {
 	for seed := range uint64(20) {
 		f, random := newFixture(Config{SpareBytes: 100_000}), rand.New(rand.NewPCG(seed, 0))
@@ -67,24 +89,7 @@ func TestClosestAgreesWithSortingEverything(t *testing.T) {
 				f.Seen(c, Sighting{At: epoch()})
 			}
 		}
-		var members, seeds []*Contact
-		spareBytes := 0
-		for _, b := range f.buckets {
-			if len(b.members) > K {
-				t.Fatalf("seed %d: a bucket has %d members", seed, len(b.members))
-			}
-			for _, s := range b.members {
-				members, seeds = append(members, s.contact), append(seeds, s.contact)
-			}
-			for _, s := range b.spares {
-				if spareBytes += s.bytes(); s.failures == 0 {
-					seeds = append(seeds, s.contact)
-				}
-			}
-		}
-		if spareBytes != f.spareBytes || spareBytes > f.config.SpareBytes || f.Known(epoch()) != len(seeds) {
-			t.Fatalf("seed %d: spares take %d bytes, counted as %d", seed, spareBytes, f.spareBytes)
-		}
+		members, seeds := f.listed(t, seed)
 		for _, key := range []string{"self", "1", "a", "b", KeyInBucket(&f.self, 7, random), KeyInBucket(&f.self, 13, random)} {
 			target := PositionOf(key)
 			distance := func(c *Contact) *big.Int {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"github.com/dgraph-io/badger/v4"
@@ -12,6 +13,11 @@ import (
 
 const (
 	memtableBytes = 4 << 20
+
+	// A row of logAbove bytes goes to badger's value log, and is written once. In the
+	// tree every compaction would write it again, and syncs would wait behind that.
+	logAbove     = 8 << 10
+	logFileBytes = 16 << 20
 
 	// compactAbove is the least garbage that is worth a full compaction.
 	compactAbove = 2 * memtableBytes
@@ -25,16 +31,16 @@ type disk struct {
 	commits int64
 }
 
-// badgerOptions tunes badger for a small resident size. Every value stays in the
-// tree, so there is no value log to collect.
+// badgerOptions tunes badger for a small resident size.
 func badgerOptions(dir string) badger.Options {
 	return badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(false). // there is one writer
 		WithMemTableSize(memtableBytes).
 		WithNumMemtables(2).
-		WithValueThreshold(256 << 10).
-		WithValueLogFileSize(1 << 20).
+		WithValueThreshold(logAbove).
+		WithValueLogFileSize(logFileBytes).
+		WithVerifyValueChecksum(true).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithNumCompactors(2).
@@ -65,14 +71,15 @@ func (d *disk) update(f func(transaction) error) error {
 func (d *disk) free() (int64, error) { return freeBytes(d.dir) }
 
 // compact makes badger drop what is deleted, which by itself it does only as
-// new writes push old ones down. It waits until most of the tree is garbage,
+// new writes push old ones down. It waits until most of the store is garbage,
 // so its cost is in proportion to what was deleted.
 func (d *disk) compact(liveBytes int64) error {
 	var onDisk int64
 	for _, level := range d.db.Levels() {
 		onDisk += level.Size
 	}
-	if onDisk < 2*liveBytes+compactAbove {
+	logs, _ := fs.Glob(os.DirFS(d.dir), "*.vlog")
+	if onDisk += int64(max(0, len(logs)-1)) * logFileBytes; onDisk < 2*liveBytes+compactAbove {
 		return nil
 	}
 	// Dropping a prefix that exists is badger's only way to flush the
@@ -83,7 +90,38 @@ func (d *disk) compact(liveBytes int64) error {
 	if err := d.db.DropPrefix([]byte(flushKey)); err != nil {
 		return err
 	}
-	return d.db.Flatten(1)
+	// Badger learns what in the log is garbage only as the tree is compacted.
+	err := d.db.Flatten(1)
+	for err == nil {
+		if free, _ := d.free(); free < diskFloor { // it moves the live rows of a file to the newest
+			return diskFull(free, diskFloor)
+		}
+		err = d.db.RunValueLogGC(0.5)
+	}
+	if errors.Is(err, badger.ErrNoRewrite) {
+		return nil
+	}
+	return err
+}
+
+// checkLog reads every row that is in the value log. Badger gives an empty value,
+// and no error, for one that is missing or fails its checksum.
+func (d *disk) checkLog() error {
+	return d.db.View(func(txn *badger.Txn) error {
+		it := txn.NewIterator(badger.IteratorOptions{})
+		defer it.Close()
+		for it.Rewind(); it.Valid(); it.Next() {
+			if item := it.Item(); item.EstimatedSize() >= logAbove {
+				if err := item.Value(func(value []byte) error {
+					_, err := decodeRow(value)
+					return err
+				}); err != nil {
+					return errors.New("a value is missing from the *.vlog files, or fails its checksum")
+				}
+			}
+		}
+		return nil
+	})
 }
 
 func (d *disk) close() error {

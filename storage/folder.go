@@ -69,6 +69,9 @@ func checkAndOpen(dir string) (*disk, error) {
 		err = fmt.Errorf("its last %d commits are missing from the log", last.commits-d.commits)
 	}
 	if err == nil {
+		err = d.checkLog()
+	}
+	if err == nil {
 		d.mark, err = os.OpenFile(filepath.Join(dir, markFile), os.O_CREATE|os.O_WRONLY, 0o600)
 	}
 	if err != nil {

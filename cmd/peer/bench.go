@@ -40,7 +40,8 @@ every server of the swarm, so mind whose they are.`,
 			})
 			if len(report.Phases) == 0 {
 				return err
-			} else if len(report.Phases) == 1 && err == nil {
+			}
+			if len(report.Phases) == 1 && err == nil {
 				fmt.Fprintln(c.log, "peer: this swarm has no ringkad server, so only lookups were measured")
 			} else if report.Left > 0 {
 				fmt.Fprintf(c.log, "peer: %s could not be deleted, and will expire by %s\n", plural(report.Left, "entry", "entries"), report.Expires.Local().Format(time.TimeOnly))

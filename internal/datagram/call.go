@@ -21,9 +21,9 @@ import (
 const (
 	// maxPaths is how many of a peer's addresses a first packet goes to.
 	maxPaths = 4
-	// Two requests to a stranger each get a handshake, since lookups send pairs.
-	// More wait for one of those.
-	maxOpening = 2
+	// So many reads to a stranger each get a handshake: two lookups, which may send
+	// pairs. More wait for one of those.
+	maxOpening = 4
 
 	// A time-out is two strikes if the peer has been silent, and one if it has
 	// only missed this call. At lateStrikes, but not before minLate, a call is late.

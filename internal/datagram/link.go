@@ -10,8 +10,8 @@ import (
 
 const (
 	// sessionsPerLink leaves room for the one in use, those that it replaced,
-	// whose replies may be on the way, and a handshake or two.
-	sessionsPerLink = 6
+	// whose replies may be on the way, and the handshakes.
+	sessionsPerLink = 2 * maxOpening
 
 	// A peer that only streams reached is left to them for firstAvoid, and for
 	// twice as long each time, up to maxAvoid.
@@ -74,7 +74,8 @@ func (l *link) best(paths []path, now time.Time) (best *outbound, onPath bool) {
 	for _, s := range slices.Backward(l.sessions) {
 		if !s.usable(now) {
 			continue
-		} else if slices.Contains(paths, s.channel.path) {
+		}
+		if slices.Contains(paths, s.channel.path) {
 			return s, true
 		} else if best == nil {
 			best = s

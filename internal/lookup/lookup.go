@@ -132,7 +132,7 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 		if wanted+max(reserve-late, late/2) <= 0 {
 			break
 		}
-		fringe := late+reserve > 0 && rank >= kbucket.K-max(late, reserve)
+		fringe := late+reserve > 0 && rank >= kbucket.K-max(late, 2*reserve/3)
 		again := c.moved && c.State != Asked || fringe && !c.Fringe && c.State == Answered
 		if c.held && l.holding {
 			wanted--

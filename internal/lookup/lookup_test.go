@@ -25,8 +25,9 @@ func contactAt(id string, port int) *kbucket.Contact {
 	return kbucket.NewContact(peer.ID(id), []ma.Multiaddr{ma.StringCast(fmt.Sprintf("/ip4/127.0.0.1/tcp/%d", port))})
 }
 
-// ranked returns n contacts, nearest to the target first.
-func ranked(n int, target kbucket.Position) []*kbucket.Contact {
+// ranked returns n contacts, nearest to the zero position first.
+func ranked(n int) []*kbucket.Contact {
+	var target kbucket.Position
 	contacts := make([]*kbucket.Contact, n)
 	for i := range contacts {
 		contacts[i] = contactAt(fmt.Sprint(i), 1)
@@ -42,7 +43,7 @@ type script struct {
 }
 
 func newScript(t *testing.T) script {
-	s := script{New(Config{Width: 2, Patience: fixedPatience}, ranked(4, kbucket.Position{})), t}
+	s := script{New(Config{Width: 2, Patience: fixedPatience}, ranked(4)), t}
 	s.expectAsks(0, 0, 1)
 	return s
 }
@@ -122,7 +123,7 @@ func TestNewAddressEarnsAnotherTry(t *testing.T) {
 }
 
 func TestLiarsCannotProlongALookupForEver(t *testing.T) {
-	lies := ranked(2*maxRequests, kbucket.Position{})
+	lies := ranked(2 * maxRequests)
 	l := New(Config{Width: 1, Patience: fixedPatience}, lies[len(lies)-1:])
 	for asked := 1; !l.Done(); asked++ {
 		for _, c := range l.Next(at(0)) {
@@ -136,7 +137,7 @@ func TestLiarsCannotProlongALookupForEver(t *testing.T) {
 
 // The model has real tables, random delays and a quarter of the peers dead.
 func TestFindsTheClosestLivePeersWhateverTheOrder(t *testing.T) {
-	all := ranked(400, kbucket.Position{})
+	all := ranked(400)
 	random := rand.New(rand.NewPCG(1, 1))
 	tables := map[*kbucket.Contact]*kbucket.Table{}
 	for _, c := range all {
@@ -208,7 +209,7 @@ func TestPatienceFollowsTheNetwork(t *testing.T) {
 		pace.Failed()
 		pace.Succeeded(100 * ms)
 	}
-	if pace.Patience(kbucket.Standing{}, Quick).GiveUp >= healthy.GiveUp || pace.Reserve(20) != 10 {
+	if pace.Patience(kbucket.Standing{}, Quick).GiveUp >= healthy.GiveUp || pace.Reserve(20) != 15 {
 		t.Fatal("deaths did not shorten patience and widen lookups")
 	}
 	if far := pace.Patience(kbucket.Standing{RTT: time.Second}, Quick); far.Slow <= time.Second {

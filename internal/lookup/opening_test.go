@@ -12,7 +12,7 @@ import (
 // opened is a lookup among some of 1,000 peers, each with the delay of its rank.
 func opened(t *testing.T, width, every int, outlook Outlook, delay func(rank int) time.Duration) script {
 	var seeds []*kbucket.Contact
-	for i, c := range ranked(1000, kbucket.Position{})[:40*every] {
+	for i, c := range ranked(1000)[:40*every] {
 		if i%every == 0 {
 			seeds = append(seeds, c)
 		}
@@ -56,7 +56,7 @@ func TestNearbyMajorityIsAskedFirst(t *testing.T) {
 }
 
 func TestSweepSeesEveryPeer(t *testing.T) {
-	all, random, seen, lookups := ranked(1000, kbucket.Position{}), rand.New(rand.NewPCG(1, 0)), map[*kbucket.Contact]bool{}, 0
+	all, random, seen, lookups := ranked(1000), rand.New(rand.NewPCG(1, 0)), map[*kbucket.Contact]bool{}, 0
 	for regions := []kbucket.Prefix{{}}; len(regions) > 0; lookups++ {
 		target := kbucket.PositionOf(regions[0].Key(random))
 		slices.SortFunc(all, func(a, b *kbucket.Contact) int { return target.Compare(a.Position(), b.Position()) })

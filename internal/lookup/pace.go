@@ -89,7 +89,7 @@ func (p *Pace) Failed() { p.failing += (1 - p.failing) / failureMemory }
 // will prove dead. A live peer often takes two steps and a dead one takes one,
 // so twice the share of failed steps is the expected loss, and thrice leaves a margin.
 func (p *Pace) Reserve(width int) int {
-	return min(width/2, int(3*p.failing*float64(width)))
+	return min(3*width/4, int(3*p.failing*float64(width)))
 }
 
 // Typical returns how long a request usually takes with its handshake. Unlike
@@ -118,12 +118,13 @@ func (p *Pace) Patience(peer kbucket.Standing, care Care) Patience {
 	slow := margin(step)
 	giveUp := slow + resend
 	timeout := max(minTimeout, 4*giveUp)
-	switch {
-	case peer.Suspect:
+	if peer.Suspect {
 		timeout = giveUp
+	}
+	switch {
 	case care != Quick:
 		giveUp = timeout
-	case p.failing < healthyShare:
+	case p.failing < healthyShare && !peer.Suspect:
 		giveUp *= healthyFactor
 	case len(p.sorted) == paceWindow:
 		// Where packets get lost, the slowest of so many steps has waited for one.

@@ -76,6 +76,11 @@ func Start(config Config) (*Member, error) {
 		rejoin: task.NewSignal(), changed: task.NewSignal(), readiness: newReadiness(),
 	}
 	peers, servers := m.overlayConfig("peers", config.State.Peers), m.overlayConfig("servers", config.State.Servers)
+	changed := servers.Changed
+	servers.Changed = func(id peer.ID, member bool) {
+		m.Entries.Repair.TableChanged()
+		changed(id, member)
+	}
 	for _, c := range peers.Bootstrap {
 		if _, known := peers.Saved.Expected[c.ID()]; !known {
 			peers.Saved.Expected[c.ID()] = 0
@@ -118,7 +123,6 @@ func (m *Member) overlayConfig(name string, saved savedOverlay) overlay.Config {
 				h.ConnManager().UntagPeer(id, tag)
 			}
 			m.changed.Raise()
-			m.Entries.Repair.TableChanged()
 			if member && m.readiness.isLonely() {
 				m.Rejoin()
 			}

@@ -78,9 +78,10 @@ func (r *Repairer) offer(ctx context.Context, staying bool) {
 	}
 	task.Each(p.Members, protocol.MaxRing, func(c *kbucket.Contact) {
 		i := p.Index(c.ID())
-		sums, _ := r.Store.Fingerprints(p.Shared(i, i)...)
+		ranges := p.Shared(i, i)
+		sums, _ := r.Store.Fingerprints(ranges...)
 		if c.ID() != r.Self().ID() && slices.ContainsFunc(sums, func(f protocol.Fingerprint) bool { return f.Count > 0 }) && r.answers(ctx, c) {
-			r.order(ctx, c, protocol.Source{From: r.Self(), Ranges: p.Shared(i, i)})
+			r.order(ctx, c, protocol.Source{From: r.Self(), Ranges: ranges})
 		}
 	})
 }

@@ -3,9 +3,11 @@ package repair
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -33,12 +35,12 @@ type difference struct {
 }
 
 // compare returns the differences among at most protocol.MaxRanges ranges.
-func (r *Repairer) compare(ctx context.Context, with *kbucket.Contact, ranges []kbucket.Prefix) ([]difference, error) {
-	reply, err := r.Call(ctx, with, protocol.Compare{Ranges: ranges})
+func (r *Repairer) compare(ctx context.Context, send Sender, with *kbucket.Contact, ranges []kbucket.Prefix) ([]difference, error) {
+	reply, err := send(ctx, with, protocol.Compare{Ranges: ranges})
 	if err != nil {
 		return nil, err
 	} else if len(reply.Fingerprints) != len(ranges) {
-		return nil, protocol.ErrMalformed
+		return nil, fmt.Errorf("%w to compare: %s", overlay.ErrRefused, reply.Refusal)
 	}
 	ours, err := r.Store.Fingerprints(ranges...)
 	var differences []difference
@@ -56,7 +58,7 @@ func (r *Repairer) differing(ctx context.Context, s protocol.Source) (ranges []k
 	for batch := range slices.Chunk(s.Ranges, protocol.MaxRanges) {
 		var differences []difference
 		if r.Servers.Check(ctx, s.From, func(ctx context.Context) (err error) {
-			differences, err = r.compare(ctx, s.From, batch)
+			differences, err = r.compare(ctx, r.Ask, s.From, batch)
 			return err
 		}) != nil {
 			return nil
@@ -99,7 +101,7 @@ func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbu
 
 func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
 	for batch := range slices.Chunk(ranges, protocol.MaxRanges) {
-		differences, err := p.compare(ctx, p.from, batch)
+		differences, err := p.compare(ctx, p.Call, p.from, batch)
 		if err != nil {
 			return err
 		}

@@ -36,6 +36,9 @@ const (
 	resignWait   = time.Second
 )
 
+// Sender sends one request, and returns its reply.
+type Sender = func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.Reply, error)
+
 // Config wires a Repairer to its node.
 type Config struct {
 	Swarm   protocol.Swarm
@@ -45,7 +48,7 @@ type Config struct {
 	Self func() *kbucket.Contact
 	// Ask sends one request, and Call does so through the table, with a refusal
 	// as an error.
-	Ask, Call func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.Reply, error)
+	Ask, Call Sender
 	// Uncoordinated stays out of rings, and always repairs alone.
 	Uncoordinated bool
 	Log           *slog.Logger
@@ -172,10 +175,16 @@ func (r *Repairer) count(change func(*Stats)) {
 	change(&r.stats)
 }
 
-// placement goes by our own table, never by a coordinator's word.
-func (r *Repairer) placement() *placement.Placement {
+// neighbourhood returns our ring's region, and every server that we know to be
+// alive. It goes by our own table, never by a coordinator's word.
+func (r *Repairer) neighbourhood() (kbucket.Prefix, []*kbucket.Contact) {
 	others := r.Servers.Alive()
-	return placement.New(placement.RingPrefix(r.Servers.Position(), others), append(others, r.Self())...)
+	return placement.RingPrefix(r.Servers.Position(), others), append(others, r.Self())
+}
+
+func (r *Repairer) placement() *placement.Placement {
+	region, servers := r.neighbourhood()
+	return placement.New(region, servers...)
 }
 
 // keepRepaired is the one goroutine that starts repairs.
@@ -185,7 +194,8 @@ func (r *Repairer) keepRepaired(ctx context.Context) {
 	lastAlone, surplus := time.Now(), &shedder{Repairer: r}
 	for r.due.Wait(ctx, max(time.Until(lastRound.Add(roundEvery)), 0)) && task.Sleep(ctx, settle) {
 		status := r.Ring()
-		now := outlook{status.Coordinator, protocol.RosterHash(status.Members), protocol.RosterHash(r.placement().Members)}
+		region, servers := r.neighbourhood()
+		now := outlook{status.Coordinator, protocol.RosterHash(status.Members), protocol.RosterHash(placement.Inside(region, servers...))}
 		if now == last && time.Since(lastRound) < roundEvery {
 			continue // the change was in another ring
 		}

@@ -202,4 +202,3 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
-
