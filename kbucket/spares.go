@@ -45,10 +45,13 @@ func (s spares) outward(target uint64, bit int, visit func([]slot) bool) bool {
 
 func (s *slot) bytes() int { return slotBytes + len(s.contact.addrs) }
 
+// guarded reports whether s has answered us, and been tried within SpareLife of now.
+func (s *slot) guarded(now int64) bool { return s.proven && now-s.at < int64(SpareLife) }
+
 // lessUseful reports whether s should be forgotten before other.
-func (s *slot) lessUseful(other *slot) bool {
-	if s.proven != other.proven {
-		return other.proven
+func (s *slot) lessUseful(other *slot, now int64) bool {
+	if s.guarded(now) != other.guarded(now) {
+		return other.guarded(now)
 	}
 	return s.latest() < other.latest()
 }
@@ -82,8 +85,8 @@ func (t *Table) keepSpare(b *bucket, s slot) {
 
 // forgetFor drops a spare in favour of s, which is for b. It thins the fullest
 // bucket, so near contacts outlast far ones, and does so next to s, so a flood in
-// one region empties no other. Within a bucket hearsay displaces only hearsay:
-// lies cannot flush out real peers.
+// one region empties no other. Within a bucket hearsay displaces no peer that
+// we have dealt with lately: lies cannot flush those out.
 func (t *Table) forgetFor(b *bucket, s *slot) bool {
 	fullest := b
 	for i := range t.buckets {
@@ -99,13 +102,13 @@ func (t *Table) forgetFor(b *bucket, s *slot) bool {
 	rivals := 0
 	fullest.spares.outward(around, 0, func(run []slot) bool {
 		for i := range run {
-			if rivals++; worst == nil || run[i].lessUseful(worst) {
+			if rivals++; worst == nil || run[i].lessUseful(worst, s.latest()) {
 				worst = &run[i]
 			}
 		}
 		return rivals < minRivals
 	})
-	if worst == nil || fullest == b && worst.proven && !s.proven {
+	if worst == nil || fullest == b && worst.guarded(s.latest()) && !s.proven {
 		return false
 	}
 	t.takeSpare(fullest, &worst.contact.position)

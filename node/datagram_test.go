@@ -40,7 +40,7 @@ func (w world) hangUp(i int) {
 	}
 }
 
-func TestColdReadTakesOneRoundTripAndNoConnection(t *testing.T) {
+func TestColdReadTakesOneRoundTripAndNoStream(t *testing.T) {
 	simulate(t, lastIsClient(25), func(w world) {
 		w.put(0, "k", "v")
 		w.hangUp(24)
@@ -48,9 +48,43 @@ func TestColdReadTakesOneRoundTripAndNoConnection(t *testing.T) {
 		took := w.timed(func() { w.expect(24, "k", "v") })
 		w.put(24, "mine", "v")
 		w.ok(w.Node(24).Provide(w.t.Context(), content("x"), true))
-		if conns := w.Node(24).Host().Network().Conns(); took > longestTrip || len(conns) > 0 {
-			w.t.Fatalf("it took %v, and has %d connections", took, len(conns))
+		// A stream would still be open, in case it is needed again.
+		conns := w.Node(24).Host().Network().Conns()
+		if took > longestTrip || slices.ContainsFunc(conns, func(c network.Conn) bool { return len(c.GetStreams()) > 0 }) {
+			w.t.Fatalf("it took %v, or a stream", took)
 		}
+		// libp2p believes an address once 4 peers have seen it.
+		if len(conns) < 4 {
+			w.t.Fatalf("it keeps %d connections", len(conns))
+		}
+	})
+}
+
+func TestIdleClientHearsOfServersThatLeave(t *testing.T) {
+	simulate(t, lastIsClient(25), func(w world) {
+		time.Sleep(5 * time.Minute)
+		for i := range 22 {
+			w.ok(w.Stop(i))
+			time.Sleep(2 * time.Second)
+		}
+		w.put(24, "k", "v")
+	})
+}
+
+func TestBusyClientStaysFindable(t *testing.T) {
+	simulate(t, lastIsClient(8), func(w world) {
+		for range 25 {
+			w.is(w.tryGet(7, "k"), node.ErrNotFound)
+			w.hangUp(7)
+			time.Sleep(time.Minute)
+		}
+		w.hangUp(7)
+		time.Sleep(time.Second)
+		for _, i := range w.Live() {
+			w.Node(i).Host().Peerstore().ClearAddrs(w.Node(7).ID())
+		}
+		_, err := w.Node(0).FindPeer(w.t.Context(), w.Node(7).ID())
+		w.ok(err)
 	})
 }
 

@@ -36,6 +36,7 @@ import (
 // Node is a running peer. It is safe for concurrent use.
 type Node struct {
 	host      host.Host
+	dataDir   string
 	publisher crypto.PrivKey // nil is the host's key
 	store     *storage.Store
 	member    *member.Member
@@ -58,7 +59,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 			err = errors.Join(err, undo.close())
 		}
 	}()
-	n := &Node{host: config.Host, publisher: config.Publisher, searches: task.NewGroup()}
+	n := &Node{host: config.Host, dataDir: config.DataDir, publisher: config.Publisher, searches: task.NewGroup()}
 	if n.store, err = storage.Open(storage.Config{Dir: config.DataDir, Quota: config.Quota, PublisherQuota: config.PublisherQuota, Now: config.Now}); err != nil {
 		return nil, err
 	}
@@ -168,3 +169,10 @@ func (n *Node) Status() Status {
 	}
 	return s
 }
+
+// Notebook returns a part of the node's store for a service that is built on the
+// node, such as package share. The title holds no slash.
+func (n *Node) Notebook(title string) storage.Notebook { return n.store.Notebook("service-" + title) }
+
+// DataDir returns the node's data folder, which is empty if it has none.
+func (n *Node) DataDir() string { return n.dataDir }

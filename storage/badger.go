@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -68,7 +69,7 @@ func (d *disk) update(f func(transaction) error) error {
 	return nil
 }
 
-func (d *disk) free() (int64, error) { return freeBytes(d.dir) }
+func (d *disk) free() (int64, error) { return FreeBytes(d.dir) }
 
 // compact makes badger drop what is deleted, which by itself it does only as
 // new writes push old ones down. It waits until most of the store is garbage,
@@ -146,7 +147,18 @@ func (t *diskTxn) get(key string, found func([]byte) error) error {
 	} else if err != nil {
 		return err
 	}
-	return item.Value(found)
+	var collected bool
+	err = item.Value(func(value []byte) error {
+		if collected = len(value) == 0 && item.EstimatedSize() >= logAbove; collected {
+			return nil
+		}
+		return found(value)
+	})
+	// Only for an iterator does badger keep a log file whose rows it has just moved.
+	if collected {
+		return t.scan(key, key, func(_ string, value []byte) error { return cmp.Or(found(value), errStop) })
+	}
+	return err
 }
 
 func (t *diskTxn) scan(prefix, from string, visit func(string, []byte) error) error {

@@ -27,7 +27,7 @@ const (
 // damaged or from a later format.
 func openDisk(dataDir string) (*disk, error) {
 	dir := filepath.Join(dataDir, storeDir)
-	if free, err := freeBytes(dataDir); err != nil {
+	if free, err := FreeBytes(dataDir); err != nil {
 		return nil, err
 	} else if free < diskFloor {
 		return nil, diskFull(free, diskFloor)

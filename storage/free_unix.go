@@ -4,7 +4,8 @@ package storage
 
 import "golang.org/x/sys/unix"
 
-func freeBytes(dir string) (int64, error) {
+// FreeBytes returns how much may still be written to the disk of a folder.
+func FreeBytes(dir string) (int64, error) {
 	var fs unix.Statfs_t
 	err := unix.Statfs(dir, &fs)
 	return int64(fs.Bavail * uint64(fs.Bsize)), err

@@ -2,7 +2,8 @@ package storage
 
 import "golang.org/x/sys/windows"
 
-func freeBytes(dir string) (int64, error) {
+// FreeBytes returns how much may still be written to the disk of a folder.
+func FreeBytes(dir string) (int64, error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {
 		return 0, err

@@ -23,9 +23,19 @@ func (s *Store) Notebook(title string) Notebook {
 	return Notebook{s, noteSpace + title + "/"}
 }
 
-// Put stores a note of at most 100 KiB.
-func (n Notebook) Put(name string, value []byte) error {
-	return n.store.commit(func(b *batch) error { return b.put(n.prefix+name, row{payload: value}, nil) })
+// Section returns the notes whose names start with prefix, under the rest of their names.
+func (n Notebook) Section(prefix string) Notebook { return Notebook{n.store, n.prefix + prefix} }
+
+// Put stores a note of at most 8 MiB.
+func (n Notebook) Put(name string, value []byte) error { return n.PutAll(Note{name, value}) }
+
+// PutAll stores notes in order, with as few syncs as it can. It is not atomic.
+func (n Notebook) PutAll(notes ...Note) error {
+	changes := make([]func(*batch) error, len(notes))
+	for i, note := range notes {
+		changes[i] = func(b *batch) error { return b.put(n.prefix+note.Name, row{payload: note.Value}, nil) }
+	}
+	return n.store.commit(changes...)
 }
 
 // Delete removes a note, if there is one.
@@ -33,10 +43,19 @@ func (n Notebook) Delete(name string) error {
 	if value, err := n.Get(name); value == nil {
 		return err
 	}
-	return n.store.commit(func(b *batch) error {
-		b.remove(n.prefix + name)
-		return nil
-	})
+	return n.DeleteAll(name)
+}
+
+// DeleteAll is to Delete what PutAll is to Put.
+func (n Notebook) DeleteAll(names ...string) error {
+	changes := make([]func(*batch) error, len(names))
+	for i, name := range names {
+		changes[i] = func(b *batch) error {
+			b.remove(n.prefix + name)
+			return nil
+		}
+	}
+	return n.store.commit(changes...)
 }
 
 // Get returns a note's value, or nil.
@@ -67,7 +86,7 @@ func (n Notebook) Each(match func(value []byte) bool, handle func([]Note) bool) 
 				}
 				return nil
 			})
-		}); err != nil || len(page) == 0 || !handle(page) {
+		}); err != nil || len(page) == 0 || !handle(page) || len(page) < pageNotes {
 			return err
 		}
 	}

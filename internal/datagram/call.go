@@ -31,6 +31,8 @@ const (
 	minLate     = 250 * time.Millisecond
 	// maxTries ends the sending. A stream has long taken over by then.
 	maxTries = 10
+	// maxFirsts bounds what goes to an address that a liar has named.
+	maxFirsts = 4
 	// After blockedAfter fallbacks in a row our own network is the likely cause,
 	// and every call is late at once, until one is answered.
 	blockedAfter = 3
@@ -61,10 +63,13 @@ type Request struct {
 type Call struct {
 	endpoint *Endpoint
 	paths    []path
-	expect   int  // zero if it cannot ride in a first packet
-	late     bool // Wait has said so
-	started  time.Time
-	wake     task.Signal
+	frame    func(protocol.Scope) []byte
+	// The scopes of the paths. The request's body is for the narrowest, and so the longest.
+	widest, narrowest protocol.Scope
+	expect            int  // zero if it cannot ride in a first packet
+	late              bool // Wait has said so
+	started           time.Time
+	wake              task.Signal
 
 	// The initiator's mutex guards the rest.
 	link    *link
@@ -75,6 +80,7 @@ type Call struct {
 	parked  bool      // it waits for a handshake
 	strikes int
 	waits   int
+	firsts  int // packets
 
 	parts    [maxParts][]byte
 	partsTry uint8
@@ -128,18 +134,19 @@ func (e *Endpoint) Session(id peer.ID) (addr netip.AddrPort, ok bool) {
 
 // Call prepares a request, which Wait sends. It returns nil if it needs a stream.
 func (e *Endpoint) Call(to *kbucket.Contact, r Request) *Call {
-	paths, scope := e.paths(to), protocol.Loopback
+	paths, widest, narrowest := e.paths(to), protocol.Loopback, protocol.Public
 	if len(paths) == 0 {
 		return nil
 	}
-	n, now := &e.initiator, time.Now()
 	for _, p := range paths {
-		scope = min(scope, protocol.ScopeOfIP(p.remote.Addr()))
+		scope := protocol.ScopeOfIP(p.remote.Addr())
+		widest, narrowest = min(widest, scope), max(narrowest, scope)
 	}
-	if addr, ok := e.Session(to.ID()); ok { // which is where it will go, though the contact may not list it
-		scope = protocol.ScopeOfIP(addr.Addr())
+	n, now := &e.initiator, time.Now()
+	c := &Call{
+		endpoint: e, paths: paths, frame: r.Body, widest: widest, narrowest: narrowest, started: now, wake: task.NewSignal(),
+		request: message{service: r.Service, quick: r.Quick, body: r.Body(narrowest)},
 	}
-	c := &Call{endpoint: e, paths: paths, started: now, wake: task.NewSignal(), request: message{service: r.Service, quick: r.Quick, body: r.Body(scope)}}
 	if r.ReadOnly && openBytes+len(c.request.body) <= maxPacket {
 		c.expect = max(r.Expect, 1)
 	}
@@ -173,7 +180,7 @@ func (c *Call) Wait(ctx context.Context) ([]byte, netip.AddrPort, error) {
 	for {
 		t := c.advance(time.Now())
 		if t.on != nil && c.endpoint.gate.mayCall(t.peer, t.on.path) {
-			t.on.send(t.request)
+			t.on.send(c.within(protocol.ScopeOfIP(t.on.path.remote.Addr()), t.request))
 		}
 		if t.open != nil {
 			c.open(t)
@@ -266,7 +273,8 @@ func (c *Call) try(now time.Time, timeout time.Duration) turn {
 	if c.expect > 0 && t.on == nil {
 		room = maxOpening
 	}
-	if (!onPath || c.strikes >= lateStrikes) && c.link.opening(c.paths, now.Add(-timeout)) < room {
+	if (!onPath || c.strikes >= lateStrikes) && c.firsts < maxFirsts && c.link.opening(c.paths, now.Add(-timeout)) < room {
+		c.firsts++
 		var id [8]byte
 		rand.Read(id[:])
 		t.open = &outbound{id: sessionID(binary.BigEndian.Uint64(id[:])), link: c.link, opened: now, paths: c.paths}
@@ -279,11 +287,19 @@ func (c *Call) try(now time.Time, timeout time.Duration) turn {
 	return t
 }
 
+// within returns the request without the addresses that do not carry to a scope.
+func (c *Call) within(scope protocol.Scope, request message) message {
+	if scope < c.narrowest {
+		request.body = c.frame(scope)
+	}
+	return request
+}
+
 // open sends a first packet, with the request if that may ride in it.
 func (c *Call) open(t turn) {
 	request, size := message{}, 0
 	if c.expect > 0 {
-		request, size = t.request, min((firstReplyBytes(c.expect)+amplification-1)/amplification, maxPacket)
+		request, size = c.within(c.widest, t.request), min((firstReplyBytes(c.expect)+amplification-1)/amplification, maxPacket)
 	}
 	h, first, err := c.endpoint.identity.open(t.open.id, t.peer, request, size, rand.Reader)
 	if err != nil {

@@ -144,7 +144,7 @@ func (e *Endpoint) receive(b []byte, from path) {
 	case kindAccept:
 		e.initiator.accepted(*application, p, from)
 	case kindReply:
-		e.initiator.replied(*application, p)
+		e.initiator.replied(*application, p, from)
 	case kindCookie:
 		e.initiator.cookie(p, from)
 	case kindReset:

@@ -100,9 +100,7 @@ func (n *initiator) accepted(application Application, p packet, from path) {
 	}
 	// The greeting goes first, so that the responder knows us by our next request.
 	up := &channel{keys: keys, kind: kindRequest, session: s.id, path: way}
-	if greeting := application.Greet(way.remote); len(greeting) <= MaxRequest {
-		up.send(message{service: Greeting, body: greeting})
-	}
+	greet(application, up)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
@@ -116,9 +114,32 @@ func (n *initiator) accepted(application Application, p packet, from path) {
 	}
 }
 
-func (n *initiator) replied(application Application, p packet) {
+func greet(application Application, on *channel) {
+	if greeting := application.Greet(on.path.remote); len(greeting) <= MaxRequest {
+		on.send(message{service: Greeting, body: greeting})
+	}
+}
+
+// GreetAgain sends the greeting once more on the sessions that we are using.
+func (e *Endpoint) GreetAgain() {
+	var sessions []*outbound
+	e.initiator.mu.Lock()
+	for _, l := range e.initiator.links.Values() {
+		if s, _ := l.best(nil, time.Now()); s != nil {
+			sessions = append(sessions, s)
+		}
+	}
+	e.initiator.mu.Unlock()
+	for _, s := range sessions {
+		if application := e.application.Load(); application != nil && e.gate.mayCall(s.link.peer, s.channel.path) {
+			greet(*application, s.channel)
+		}
+	}
+}
+
+func (n *initiator) replied(application Application, p packet, from path) {
 	s, up := n.find(p.session)
-	if up == nil {
+	if up == nil || from.remote != up.path.remote {
 		return
 	}
 	reply, err := up.unseal(p)

@@ -135,7 +135,7 @@ func TestWindowAgreesWithASet(t *testing.T) {
 	for seed := range uint64(50) {
 		random, w, seen, top := rand.New(rand.NewPCG(seed, 0)), window{}, map[uint64]bool{}, uint64(0)
 		for range 2000 {
-			counter := uint64(max(0, int(top)+random.IntN(320)-300+random.IntN(2)*random.IntN(100)/99*1000))
+			counter := uint64(max(0, int(top)+random.IntN(620)-600+random.IntN(2)*random.IntN(100)/99*1000))
 			want := !seen[counter] && counter+windowSize > top
 			if got := w.admit(counter); got != want {
 				t.Fatalf("seed %d: counter %d under %d: admitted is %v", seed, counter, top, got)

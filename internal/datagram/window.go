@@ -1,8 +1,8 @@
 package datagram
 
-// windowSize is how far a packet may be overtaken. A peer has at most 32 replies
-// of 5 packets on the way.
-const windowSize = 256
+// windowSize is how far a packet may be overtaken. It spans a hundred replies of the
+// largest size.
+const windowSize = 512
 
 // window tells a packet's counter from a replayed one. The zero value has seen none.
 type window struct {

@@ -50,7 +50,9 @@ func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, err
 	case protocol.GetProviders:
 		reply.Providers, err = d.providers(request.Key, from.ID)
 	case protocol.FindNode:
-		reply.Key = ""
+		if reply.Key = ""; request.Key == string(from.ID) && !from.Replayable {
+			d.stillThere(from.ID)
+		}
 	}
 	target := kbucket.PositionOf(request.Key)
 	reply.Closer = d.Peers.Closest(&target, kbucket.K, from.ID)
@@ -91,6 +93,13 @@ func (d *DHT) MetClient(c *kbucket.Contact) {
 	const margin = 4
 	if c.Dialable() && d.Peers.Position().Distance(c.Position())*d.Peers.SwarmSize() <= margin*kbucket.K {
 		d.clients.Add(c.ID(), client{c, time.Now()})
+	}
+}
+
+// stillThere renews a client whose session has outlasted its greeting.
+func (d *DHT) stillThere(id peer.ID) {
+	if c, ok := d.clients.Peek(id); ok {
+		d.clients.Add(id, client{c.Contact, time.Now()})
 	}
 }
 

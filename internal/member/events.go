@@ -48,7 +48,10 @@ func (m *Member) watchHost(followNAT bool) error {
 				case event.EvtPeerIdentificationCompleted:
 					m.identified(e.Conn, e.ListenAddrs, e.Protocols)
 				case event.EvtLocalAddressesUpdated:
-					m.network.Self()
+					if before := m.network.LastSelf(); !m.network.Self().SameAddrs(before) {
+						m.network.Greet()
+						m.Rejoin() // the neighbours are those who are asked for our addresses
+					}
 				case event.EvtLocalReachabilityChanged:
 					if public := e.Reachability == network.ReachabilityPublic; followNAT && public != m.serving.Load() {
 						m.config.Log.Info("reachability changed", "serving", public)

@@ -59,21 +59,22 @@ type Member struct {
 	DHT     *kad.DHT
 	Entries *replica.Replicas
 
-	config    Config
-	network   *transport.Network
-	serving   atomic.Bool
-	tasks     *task.Group
-	rejoin    task.Signal // wakes the upkeep
-	changed   task.Signal // the tables should be saved
-	readiness *readiness
-	saving    sync.Mutex // keeps an older state from overwriting a newer
+	config     Config
+	network    *transport.Network
+	serving    atomic.Bool
+	tasks      *task.Group
+	rejoin     task.Signal // wakes the upkeep
+	changed    task.Signal // the tables should be saved
+	unanchored task.Signal // a table has changed
+	readiness  *readiness
+	saving     sync.Mutex // keeps an older state from overwriting a newer
 }
 
 // Start returns at once, and joins in the background.
 func Start(config Config) (*Member, error) {
 	m := &Member{
 		config: config, network: transport.New(config.Host, config.Datagrams, config.Swarm), tasks: task.NewGroup(),
-		rejoin: task.NewSignal(), changed: task.NewSignal(), readiness: newReadiness(),
+		rejoin: task.NewSignal(), changed: task.NewSignal(), unanchored: task.NewSignal(), readiness: newReadiness(),
 	}
 	peers, servers := m.overlayConfig("peers", config.State.Peers), m.overlayConfig("servers", config.State.Servers)
 	changed := servers.Changed
@@ -108,6 +109,9 @@ func Start(config Config) (*Member, error) {
 	}
 	m.tasks.Go(m.keepJoined)
 	m.tasks.Go(m.keepSaved)
+	if config.Datagrams != nil {
+		m.tasks.Go(m.keepAnchored)
+	}
 	return m, nil
 }
 
@@ -123,6 +127,7 @@ func (m *Member) overlayConfig(name string, saved savedOverlay) overlay.Config {
 				h.ConnManager().UntagPeer(id, tag)
 			}
 			m.changed.Raise()
+			m.unanchored.Raise()
 			if member && m.readiness.isLonely() {
 				m.Rejoin()
 			}
@@ -157,6 +162,7 @@ func (m *Member) setServing(serve bool) {
 	if serve {
 		m.network.Serve(transport.Kad, m.DHT.Handle)
 		m.network.Serve(transport.Ring, m.Entries.Handle)
+		m.network.Greet()
 		return
 	}
 	m.network.StopServing()

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ringkad/ringkad/kbucket"
 )
 
 // ErrCutOff means that too few of the servers that a node expects can be
@@ -16,6 +18,19 @@ func (o *Overlay) Expects() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return len(o.roster.seen) > 0
+}
+
+// Expected returns those of the servers that the node expects which are alive.
+func (o *Overlay) Expected() (alive []*kbucket.Contact) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id := range o.roster.seen {
+		position := kbucket.PositionOf(string(id))
+		if s := o.table.Standing(&position); s.Proven && !s.Suspect {
+			alive = append(alive, s.Contact)
+		}
+	}
+	return alive
 }
 
 // Shortfall returns ErrCutOff if this many other servers, and the node itself if

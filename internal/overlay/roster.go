@@ -11,8 +11,11 @@ import (
 const (
 	// knownFor is how long a silent server is still expected.
 	knownFor = time.Hour
-	// maxKnown is far above R, which is all that a verdict counts to.
-	maxKnown = 32
+	// maxKnown is twice R, which is all that a verdict counts to.
+	maxKnown = 2 * placement.R
+	// A server keeps its place until it has missed a refresh and a probe, since the
+	// node keeps a connection to it.
+	replaceAfter = 20 * time.Minute
 )
 
 // roster remembers the other servers that a node should be able to reach, so
@@ -44,16 +47,19 @@ func (r *roster) advance(now time.Time) {
 
 func (r *roster) saw(id peer.ID, now time.Time) {
 	r.advance(now)
-	r.seen[id] = r.clock
-	if len(r.seen) > maxKnown {
-		oldest := id
+	if _, known := r.seen[id]; !known && len(r.seen) >= maxKnown {
+		var oldest peer.ID
 		for other, at := range r.seen {
-			if at < r.seen[oldest] {
+			if oldest == "" || at < r.seen[oldest] {
 				oldest = other
 			}
 		}
+		if r.clock-r.seen[oldest] < replaceAfter {
+			return
+		}
 		delete(r.seen, oldest)
 	}
+	r.seen[id] = r.clock
 }
 
 func (r *roster) silences(now time.Time) map[peer.ID]time.Duration {

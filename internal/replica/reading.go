@@ -115,7 +115,7 @@ func (rd *reading) merge(e *protocol.Entry, verified bool) {
 }
 
 // verify reports whether e's header is its publisher's. If it is one that we know,
-// e's own copy of the signature goes unchecked: a holder checks what it is sent.
+// e's own copy of the signature goes unchecked until repair would pass it on.
 func (rd *reading) verify(e *protocol.Entry) bool {
 	digest := e.Version().Digest
 	if !rd.genuine[digest] && e.Verify(rd.replicas.Swarm) == nil {
@@ -251,7 +251,7 @@ func (rd *reading) repair(ctx context.Context) {
 		stale := slices.DeleteFunc(slices.Clone(front[:min(len(front), R)]), func(c *lookup.Candidate) bool {
 			return rd.versionAt(c, publisher).Compare(rd.newest[publisher].Version()) >= 0
 		})
-		if len(stale) > 0 && rd.complete(ctx, publisher) == nil {
+		if len(stale) > 0 && rd.complete(ctx, publisher) == nil && rd.newest[publisher].Verify(rd.replicas.Swarm) == nil {
 			write := protocol.Write{Entry: rd.newest[publisher]}
 			task.Each(stale, R, func(c *lookup.Candidate) { _, _ = rd.replicas.call(ctx, c.Contact, write) })
 		}

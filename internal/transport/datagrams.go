@@ -25,6 +25,13 @@ func (n *Network) StartDatagrams(greeted func(protocol.Greeting, Remote)) {
 	}
 }
 
+// Greet tells the peers that we have sessions to of a change in our addresses or role.
+func (n *Network) Greet() {
+	if n.datagrams != nil {
+		n.datagrams.GreetAgain()
+	}
+}
+
 func (a application) Greet(to netip.AddrPort) []byte {
 	return protocol.Greeting{Self: a.LastSelf(), Serving: a.handlers[Kad].Load() != nil}.Marshal(protocol.ScopeOfIP(to.Addr()))
 }

@@ -166,6 +166,12 @@ func (n *Network) Connect(ctx context.Context, c *kbucket.Contact) (dialed bool,
 	return dialed, err
 }
 
+// Dial makes sure of a connection to c.
+func (n *Network) Dial(ctx context.Context, c *kbucket.Contact) error {
+	_, _, err := n.connect(ctx, c)
+	return err
+}
+
 // Locate returns the IP address at which a peer is being reached, if any.
 func (n *Network) Locate(id peer.ID) netip.Addr {
 	if n.datagrams != nil {
@@ -195,17 +201,17 @@ func (n *Network) connect(ctx context.Context, c *kbucket.Contact) (conn network
 			n.dialed = append(n.dialed, conn)
 			return conn, true, nil
 		} else if !errors.Is(err, network.ErrResourceLimitExceeded) {
-			return nil, false, dialError(err)
+			return nil, false, DialError(err)
 		}
 		n.shed()
 		if !task.Sleep(ctx, pause) {
-			return nil, false, fmt.Errorf("%w: %w", ErrLocal, dialError(err))
+			return nil, false, fmt.Errorf("%w: %w", ErrLocal, DialError(err))
 		}
 	}
 }
 
-// dialError cuts libp2p's report, a line for each address, down to the first.
-func dialError(err error) error {
+// DialError cuts libp2p's report, a line for each address, down to the first.
+func DialError(err error) error {
 	if failed, ok := errors.AsType[*swarm.DialError](err); ok && len(failed.DialErrors) > 0 {
 		return fmt.Errorf("%s: %w", failed.DialErrors[0].Address, failed.DialErrors[0].Cause)
 	}

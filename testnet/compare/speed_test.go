@@ -103,8 +103,9 @@ func (m *side) join(s *swarm, n int, join joiner) (clients []*participant) {
 	return clients
 }
 
-// coolDown makes every request of the next call a first contact. A table refresh
-// during the wait for sessions to end starts the wait again.
+// coolDown makes every request of the next call a first contact. Among ringkad
+// servers that means waiting for sessions to end, again if a refresh came between.
+// The few connections that such a client keeps carry no requests.
 func coolDown(clients []*participant, sessions bool) {
 	traffic := func() (bytes int64) {
 		for _, c := range clients {
@@ -112,20 +113,17 @@ func coolDown(clients []*participant, sessions bool) {
 		}
 		return bytes
 	}
-	for {
-		for _, c := range clients {
-			c.hangUp()
-		}
-		time.Sleep(time.Second) // for the goodbyes to arrive
+	const upkeep = 40_000 // bytes of keep-alives and probes
+	for tries := 0; sessions && tries < 5; tries++ {
 		before := traffic()
-		if !sessions {
+		if time.Sleep(sessionsEnd); traffic()-before < upkeep*int64(len(clients)) {
 			return
 		}
-		const probes = 20_000 // bytes
-		if time.Sleep(sessionsEnd); traffic()-before < probes*int64(len(clients)) {
-			sessions = false
-		}
 	}
+	for _, c := range clients {
+		c.hangUp()
+	}
+	time.Sleep(time.Second) // for the goodbyes to arrive
 }
 
 // measure has each client make the call once, all at the same time.
