@@ -31,7 +31,7 @@ const (
 var ErrForged = errors.New("the entry's signature does not match its publisher and swarm")
 
 // ErrValueTooLarge means that a value is longer than MaxValue.
-var ErrValueTooLarge = fmt.Errorf("the value is over the limit of %d bytes (64 KiB)", MaxValue)
+var ErrValueTooLarge = fmt.Errorf("the value is over the limit of %d bytes (64 KiB); share larger data as a file", MaxValue)
 
 // Kind says what an entry's value means.
 type Kind uint32

@@ -43,7 +43,8 @@ func (c *cli) put() *cobra.Command {
 closest to KEY. It returns once a majority has it on disk, and keeps sending.
 
 Without --ttl the peer renews the entry while it runs, and the entry lives 7
-days beyond. Entries are signed, not encrypted: anyone in the swarm can read them.`,
+days beyond. Entries are signed, not encrypted: anyone in the swarm can read them.
+For anything larger, use "peer share".`,
 		Example: `  peer put greeting hello
   peer put config --ttl 12h < config.json
   peer put services 10.0.0.7:5432 --subkey postgres

@@ -75,6 +75,9 @@ func (c *cli) explain(cmd *cobra.Command, err error) (code int, advice string) {
 	case errors.Is(err, node.ErrNotFound):
 		return exitNone, ""
 	case failure != nil && failure.Status == http.StatusConflict:
+		if cmd.Flags().Lookup("all") == nil {
+			return exitConflict, "Choose one with --by PUBLISHER.\n"
+		}
 		return exitConflict, "Choose one with --by PUBLISHER, or get them all with --all.\n"
 	case errors.Is(err, api.ErrNoPeer):
 		return exitFailed, fmt.Sprintf("Start one with: peer run --data %s\n", quoteForShell(c.dir))
@@ -144,6 +147,7 @@ Exit codes: 0 done; 1 failed, or could not find out; 2 wrong usage or input;
 	}{
 		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.bench(), c.key()}},
 		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.trace()}},
+		{"Files:", []*cobra.Command{c.share(), c.shares(), c.unshare(), c.fetch()}},
 		{"Peers and providers:", []*cobra.Command{c.provide(), c.providers(), c.findPeer(), c.closest()}},
 		{"Local swarms:", []*cobra.Command{c.demo(), c.testnet()}},
 	} {

@@ -81,3 +81,30 @@ func plural(n int, one, many string) string {
 	}
 	return fmt.Sprintf("%d %s", n, many)
 }
+
+// terminalText is escape for a stream, whose characters may be cut between writes.
+type terminalText struct {
+	to      io.Writer
+	pending []byte
+}
+
+func (t *terminalText) Write(b []byte) (int, error) {
+	text := append(t.pending, b...) //nolint:gocritic // pending is set again below
+	end := len(text)
+	for i := max(0, end-utf8.UTFMax+1); i < len(text) && end == len(text); i++ {
+		if !utf8.FullRune(text[i:]) {
+			end = i
+		}
+	}
+	t.pending = bytes.Clone(text[end:])
+	_, err := io.WriteString(t.to, escape(string(text[:end])))
+	return len(b), err
+}
+
+func (t *terminalText) flush() error {
+	if len(t.pending) == 0 {
+		return nil
+	}
+	_, err := io.WriteString(t.to, escape(string(t.pending)))
+	return err
+}

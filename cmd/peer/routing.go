@@ -32,7 +32,8 @@ func (c *cli) provide() *cobra.Command {
 		Use:   "provide CID",
 		Short: "Announce that this peer provides some content",
 		Long: `Announce to the 20 closest servers that this peer provides some content. The
-peer repeats that, across restarts, until --stop. It does not serve the content.`,
+peer repeats that, across restarts, until --stop. It does not serve the content;
+"peer share" does both.`,
 		Example: "  peer provide " + exampleCID + "\n  peer provide --stop " + exampleCID,
 	}
 	cmd.Flags().BoolVar(&stop, "stop", false, "stop announcing; others forget within 48 hours")

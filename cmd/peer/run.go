@@ -18,6 +18,7 @@ import (
 
 	"github.com/ringkad/ringkad/internal/api"
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/share"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -26,6 +27,7 @@ type runFlags struct {
 	listen, bootstrap                  []string
 	swarm, mode, quota, publisherQuota string
 	key                                crypto.PrivKey
+	sharing                            share.Config
 	found, wholeSwarm, streamsOnly     bool
 }
 
@@ -48,7 +50,8 @@ time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.`,
 				return usage(err)
 			}
 			config.DataDir, config.Logger = c.dir, slog.New(slog.NewTextHandler(c.log, nil))
-			return c.serve(cmd.Context(), config)
+			f.sharing.Logger = config.Logger
+			return c.serve(cmd.Context(), config, f.sharing)
 		},
 	}
 	flags := cmd.Flags()
@@ -61,6 +64,8 @@ time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.`,
 	flags.BoolVar(&f.streamsOnly, "streams-only", false, "send and answer no datagrams, only libp2p streams")
 	flags.StringVar(&f.quota, "quota", humanize.IBytes(storage.DefaultQuota), "most `bytes` to hold for the swarm")
 	flags.StringVar(&f.publisherQuota, "publisher-quota", humanize.IBytes(storage.DefaultPublisherQuota), "most `bytes` to hold for one publisher")
+	rateFlag(cmd, &f.sharing.UploadRate, "upload-rate", "most `bytes` a second of shared files to send, such as 2MB (default: no cap)")
+	rateFlag(cmd, &f.sharing.DownloadRate, "download-rate", "most `bytes` a second to fetch (default: no cap)")
 	keyFlag(cmd, &f.key)
 	cmd.MarkFlagsMutuallyExclusive("found", "bootstrap")
 	// These fail only for an unknown flag.
@@ -123,7 +128,7 @@ func parseSize(flag, text string) (int64, error) {
 	return int64(size), nil
 }
 
-func (c *cli) serve(ctx context.Context, config node.Config) (err error) {
+func (c *cli) serve(ctx context.Context, config node.Config, sharing share.Config) (err error) {
 	// A join's garbage would leave the long-lived connections scattered over a large heap.
 	usual := debug.SetGCPercent(joinGCPercent)
 	n, err := node.New(ctx, config)
@@ -131,7 +136,12 @@ func (c *cli) serve(ctx context.Context, config node.Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
-	server, err := api.Serve(n, c.dir)
+	shares, err := share.New(n, sharing)
+	if err != nil {
+		return err
+	}
+	defer shares.Close()
+	server, err := api.Serve(n, shares)
 	if err != nil {
 		return err
 	}

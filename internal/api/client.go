@@ -43,23 +43,39 @@ type Client struct {
 	Reuse *http.Transport
 }
 
-// call sends a request once the peer serves. The files of a peer that was
-// killed lead nowhere, or to a stranger, so it goes by the folder's lock.
+// call sends a request that is answered promptly, in JSON.
 func call[T any](ctx context.Context, c Client, method, path string, p Params, body []byte) (result T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, startWait+requestTimeout+readTimeout)
+	defer cancel()
+	err = c.do(ctx, method, path, p, body, func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(&result) })
+	return result, err
+}
+
+// do sends a request once the peer serves, and has read take a reply of success.
+// The files of a peer that was killed lead nowhere, or to a stranger, so it goes
+// by the folder's lock.
+func (c Client) do(ctx context.Context, method, path string, p Params, body []byte, read func(*http.Response) error) (err error) {
 	for start := time.Now(); ; {
 		_, running := storage.Owner(c.Dir)
 		if running {
-			if err = c.send(ctx, method, path, p, body, &result); !notServing(err) {
-				return result, err
+			var response *http.Response
+			if response, err = c.send(ctx, method, path, p, body); err == nil {
+				defer response.Body.Close()
+				if err = read(response); err == nil {
+					_, _ = io.Copy(io.Discard, response.Body) // so that the connection can be used again
+				}
+				return err
+			} else if !notServing(err) {
+				return err
 			}
 		}
 		switch waited := time.Since(start); {
 		case !running && waited >= c.Grace:
-			return result, fmt.Errorf("%w on %s", ErrNoPeer, c.Dir)
+			return fmt.Errorf("%w on %s", ErrNoPeer, c.Dir)
 		case waited >= startWait:
-			return result, fmt.Errorf("the peer on %s does not serve its API: %w", c.Dir, err)
+			return fmt.Errorf("the peer on %s does not serve its API: %w", c.Dir, err)
 		case !task.Sleep(ctx, startPoll):
-			return result, fmt.Errorf("the peer on %s is still starting: %w", c.Dir, ctx.Err())
+			return fmt.Errorf("the peer on %s is still starting: %w", c.Dir, ctx.Err())
 		}
 	}
 }
@@ -73,40 +89,38 @@ func notServing(err error) bool {
 	return ok && dial.Op == "dial" || errors.Is(err, fs.ErrNotExist)
 }
 
-func (c Client) send(ctx context.Context, method, path string, p Params, body []byte, result any) error {
+func (c Client) send(ctx context.Context, method, path string, p Params, body []byte) (*http.Response, error) {
 	url, err := os.ReadFile(filepath.Join(c.Dir, urlFile))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	token, err := os.ReadFile(filepath.Join(c.Dir, tokenFile))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout+readTimeout)
-	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSpace(string(url))+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	r.Header.Set("TE", "trailers")
 	if err := p.encode(r); err != nil {
-		return err
+		return nil, err
 	}
 	client := http.Client{Transport: cmp.Or(c.Reuse, &http.Transport{DisableKeepAlives: true})} // and no proxy
 	response, err := client.Do(r)
 	if err != nil {
-		return fmt.Errorf("the peer on %s did not answer: %w", c.Dir, errors.Unwrap(err))
+		return nil, fmt.Errorf("the peer on %s did not answer: %w", c.Dir, errors.Unwrap(err))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
 	}
 	defer response.Body.Close()
-	defer io.Copy(io.Discard, response.Body) //nolint:errcheck // only so that the connection can be used again
-	if response.StatusCode == http.StatusOK {
-		return json.NewDecoder(response.Body).Decode(result)
-	}
 	failure := &Error{Status: response.StatusCode}
 	if json.NewDecoder(response.Body).Decode(failure) != nil {
-		return fmt.Errorf("the peer on %s answered %s", c.Dir, response.Status)
+		return nil, fmt.Errorf("the peer on %s answered %s", c.Dir, response.Status)
 	}
-	return failure
+	return nil, failure
 }
 
 // Status returns the peer's status at once.

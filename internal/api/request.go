@@ -23,6 +23,11 @@ type Params struct {
 	CID         cid.Cid
 	Limit       int
 	Signer      crypto.PrivKey
+
+	Path                          string // on the peer's disk
+	Within                        string // a path inside content
+	Hidden, Force, Seed, Progress bool
+	MaxBytes, MaxFiles, Rate      int64
 }
 
 func (p Params) options() []node.Option {
@@ -31,6 +36,15 @@ func (p Params) options() []node.Option {
 		options = append(options, node.TTL(p.TTL))
 	}
 	return options
+}
+
+// switches and amounts are the parameters that need no parser of their own.
+func (p *Params) switches() map[string]*bool {
+	return map[string]*bool{"hidden": &p.Hidden, "force": &p.Force, "seed": &p.Seed, "progress": &p.Progress}
+}
+
+func (p *Params) amounts() map[string]*int64 {
+	return map[string]*int64{"max_bytes": &p.MaxBytes, "max_files": &p.MaxFiles, "rate": &p.Rate}
 }
 
 func (p Params) encode(r *http.Request) error {
@@ -47,6 +61,14 @@ func (p Params) encode(r *http.Request) error {
 	set("id", p.Peer.String(), p.Peer != "")
 	set("cid", p.CID.String(), p.CID.Defined())
 	set("limit", strconv.Itoa(p.Limit), p.Limit != 0)
+	set("path", p.Path, p.Path != "")
+	set("within", p.Within, p.Within != "")
+	for name, on := range p.switches() {
+		set(name, "true", *on)
+	}
+	for name, amount := range p.amounts() {
+		set(name, strconv.FormatInt(*amount, 10), *amount != 0)
+	}
 	r.URL.RawQuery = query.Encode()
 	if p.Signer == nil {
 		return nil
@@ -109,8 +131,29 @@ func (p *Params) set(name, value string) (err error) {
 		if p.Limit, err = strconv.Atoi(value); err != nil || p.Limit < 0 {
 			err = fmt.Errorf("limit %q is not a number from 0 up", value)
 		}
+	case "path":
+		p.Path = value
+	case "within":
+		p.Within = value
 	default:
-		err = fmt.Errorf("parameter %q is unknown", name)
+		err = p.setPlain(name, value)
 	}
 	return err
+}
+
+func (p *Params) setPlain(name, value string) (err error) {
+	if on := p.switches()[name]; on != nil {
+		if *on, err = strconv.ParseBool(value); err != nil {
+			return fmt.Errorf("%s %q is not true or false", name, value)
+		}
+		return nil
+	}
+	amount := p.amounts()[name]
+	if amount == nil {
+		return fmt.Errorf("parameter %q is unknown", name)
+	}
+	if *amount, err = strconv.ParseInt(value, 10, 64); err != nil || *amount < 1 {
+		return fmt.Errorf("%s %q is not a number from 1 up", name, value)
+	}
+	return nil
 }

@@ -33,6 +33,12 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("DELETE /v1/providers", reply(s.unprovide))
 	mux.Handle("GET /v1/peer", reply(s.findPeer))
 	mux.Handle("GET /v1/closest", reply(s.closest))
+	mux.Handle("PUT /v1/shares", transfer(s.share))
+	mux.Handle("GET /v1/shares", transfer(s.listShares))
+	mux.Handle("DELETE /v1/shares", transfer(s.unshare))
+	mux.Handle("POST /v1/fetch", transfer(s.fetch))
+	mux.Handle("GET /v1/listing", transfer(s.listing))
+	mux.HandleFunc("GET /v1/content", s.content)
 	// A 404 would read as "there is no such entry".
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf("this peer has no operation %s %.80q", r.Method, r.URL.Path)})

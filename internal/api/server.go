@@ -16,13 +16,14 @@ import (
 	"github.com/moby/sys/atomicwriter"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/share"
 )
 
 const (
 	// The files in a data folder through which a client finds its peer.
 	urlFile, tokenFile = "api", "token"
 
-	// requestTimeout bounds any request, its wait for the node to join included.
+	// requestTimeout bounds any request but a transfer, its wait for the node to join included.
 	requestTimeout = time.Minute
 	readTimeout    = 10 * time.Second
 	// stopGrace lets requests that are under way finish.
@@ -32,6 +33,7 @@ const (
 // Server is the API of one node.
 type Server struct {
 	node   *node.Node
+	shares *share.Service
 	dir    string
 	url    string
 	token  string
@@ -41,12 +43,13 @@ type Server struct {
 
 // Serve listens on loopback, and writes its address and a fresh token to the
 // node's data folder.
-func Serve(n *node.Node, dir string) (*Server, error) {
+func Serve(n *node.Node, shares *share.Service) (*Server, error) {
+	dir := n.DataDir()
 	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // binding does not wait
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{node: n, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
+	s := &Server{node: n, shares: shares, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
 	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.guard(s.routes()), readTimeout, time.Minute
 	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
 		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
@@ -83,10 +86,8 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.token)) != 1:
 			writeError(w, &Error{Status: http.StatusUnauthorized, Message: `send "Authorization: Bearer TOKEN", with the token in the data folder`})
 		default:
-			ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
-			defer cancel()
 			r.Body = http.MaxBytesReader(w, r.Body, node.MaxValue)
-			next.ServeHTTP(w, r.WithContext(ctx))
+			next.ServeHTTP(w, r)
 		}
 	})
 }
@@ -95,16 +96,22 @@ func (s *Server) guard(next http.Handler) http.Handler {
 func reply[T any](operation func(*request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		result, err := run(r, operation)
-		if err != nil {
-			writeError(w, err)
-			return
-		}
-		writeJSON(w, http.StatusOK, result)
+		writeResult(w, result, err)
 	}
 }
 
+func writeResult[T any](w http.ResponseWriter, result T, err error) {
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, result)
+}
+
 func run[T any](r *http.Request, operation func(*request) (T, error)) (result T, err error) {
-	parsed, err := parseRequest(r)
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	defer cancel()
+	parsed, err := parseRequest(r.WithContext(ctx))
 	if err == nil {
 		result, err = operation(parsed)
 	}

@@ -21,7 +21,7 @@ func TestHTTPInterface(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer n.Close()
-	s, err := Serve(n, dir)
+	s, err := Serve(n, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -146,7 +147,7 @@ func errorOf(err error) *Error {
 	if conflict, ok := errors.AsType[*node.ConflictError](err); ok {
 		e.Status, e.Entries = http.StatusConflict, entriesOf(conflict.Entries...)
 	} else if errors.Is(err, node.ErrNotFound) {
-		e.Status, e.Message = http.StatusNotFound, "not found"
+		e.Status, e.Message = http.StatusNotFound, strings.TrimPrefix(e.Message, "routing: ")
 	} else if errors.Is(err, node.ErrInvalid) {
 		e.Status = http.StatusBadRequest
 	}

@@ -29,7 +29,7 @@ func serve(t *testing.T, quota int64) (*node.Node, api.Client) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server, err := api.Serve(n, dir)
+	server, err := api.Serve(n, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

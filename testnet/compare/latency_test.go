@@ -97,7 +97,7 @@ func TestLatency(t *testing.T) {
 			swarm, err := testnet.Start(t.Context(), testnet.Config{Peers: peers, Dir: dir, Adjust: func(_ int, c *node.Config) { c.ListenUDP = nil }})
 			must(t, err)
 			defer func() { must(t, swarm.Close()) }()
-			server, err := api.Serve(swarm.Node(0), filepath.Join(dir, "0"))
+			server, err := api.Serve(swarm.Node(0), nil)
 			must(t, err)
 			defer func() { must(t, server.Close()) }()
 			defer profile(t, "latency")()
