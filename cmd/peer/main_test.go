@@ -102,3 +102,23 @@ func TestBinaryLinksNoOtherDHT(t *testing.T) {
 		}
 	}
 }
+
+func TestLibraryLinksNoBitswap(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../node").Output()
+	if err != nil || strings.Contains(string(out), "bitswap") {
+		t.Fatal("package node links Bitswap, or cannot be listed:", err)
+	}
+}
+
+func TestStreamIsEscapedWhereverItIsCut(t *testing.T) {
+	const text = "世界\x1b[2J\u009b🙂\xf0\x9f"
+	for cut := range len(text) {
+		var out strings.Builder
+		terminal := &terminalText{to: &out}
+		_, _ = terminal.Write([]byte(text[:cut]))
+		_, _ = terminal.Write([]byte(text[cut:]))
+		if err := terminal.flush(); err != nil || out.String() != escape(text) {
+			t.Errorf("cut at %d, it is %q", cut, out.String())
+		}
+	}
+}

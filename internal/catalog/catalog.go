@@ -1,5 +1,5 @@
 // Package catalog is the index of what a node shares: where in the user's files
-// each block lies. It hands out a block only if its bytes still have their hash.
+// each block lies. It hands out a block only if its bytes are unchanged.
 package catalog
 
 import (

@@ -9,10 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/ipfs/go-cid"
-	"github.com/multiformats/go-multihash"
 
 	"github.com/ringkad/ringkad/protocol/pb"
 )
@@ -40,10 +41,10 @@ func (c *Catalog) Size(block cid.Cid) (size int, found bool, err error) {
 	return size, found, err
 }
 
-// Block returns a block's bytes, if it is shared and its file still has them.
-func (c *Catalog) Block(block cid.Cid) (data []byte, found bool, err error) {
+// AppendBlock appends a block's bytes to b, if it is shared and its file still has them.
+func (c *Catalog) AppendBlock(b []byte, block cid.Cid) (data []byte, found bool, err error) {
 	found, err = c.find(block, func(s Share, p *pb.Piece) bool {
-		block, err := read(s.Path, p)
+		block, err := read(b, s.Path, p)
 		if err != nil {
 			c.judge(s.ID, p, err)
 			c.spoiled()
@@ -59,35 +60,34 @@ func pathOf(share string, f *pb.File) string {
 	return filepath.Join(share, filepath.FromSlash(string(f.GetPath())))
 }
 
-// read returns the block of a piece. Whatever a path has come to lead to, the hash
-// lets out nothing but what was shared.
-func read(share string, p *pb.Piece) ([]byte, error) {
+// read appends the block of a piece to b. Whatever a path has come to lead to, the checksum
+// lets out nothing but what was shared. SHA-256 would cost six times as much, and
+// is the receiver's to check.
+func read(b []byte, share string, p *pb.Piece) ([]byte, error) {
 	if p.GetFile() == nil {
-		return p.GetHead(), nil
+		return append(b, p.GetHead()...), nil
 	}
 	name := pathOf(share, p.GetFile())
 	if _, err := look(name, p.GetFile()); err != nil || len(p.GetFile().GetLink()) > 0 {
-		return p.GetHead(), err
+		return append(b, p.GetHead()...), err
 	}
 	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // in case it has just become a pipe
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	data := make([]byte, len(p.GetHead())+int(p.GetLength())+len(p.GetTail()))
-	content := data[copy(data, p.GetHead()):][:p.GetLength()]
-	copy(data[len(data)-len(p.GetTail()):], p.GetTail())
-	if _, err := file.ReadAt(content, p.GetOffset()); err != nil && !errors.Is(err, io.EOF) {
+	b = append(b, p.GetHead()...)
+	data := slices.Grow(b, int(p.GetLength()))[:len(b)+int(p.GetLength())]
+	content := data[len(b):]
+	if _, err := file.ReadAt(content, p.GetOffset()); errors.Is(err, io.EOF) {
+		return nil, errChanged
+	} else if err != nil {
 		return nil, err
 	}
-	hash, err := multihash.Decode(p.GetHash())
-	if err != nil {
-		return nil, err
-	}
-	if sum, err := multihash.Sum(data, hash.Code, hash.Length); err != nil || !bytes.Equal(sum, p.GetHash()) {
+	if xxhash.Sum64(content) != p.GetChecksum() {
 		return nil, errChanged
 	}
-	return data, nil
+	return append(data, p.GetTail()...), nil
 }
 
 // look checks all that it can without reading, and returns when the file was modified.
@@ -140,7 +140,7 @@ func (c *Catalog) Check(ctx context.Context, id string) error {
 		return nil
 	}
 	if s.spoiled != nil {
-		if _, err := read(s.Path, s.spoiled); err != nil {
+		if _, err := read(nil, s.Path, s.spoiled); err != nil {
 			c.judge(id, s.spoiled, err)
 			return nil
 		}
@@ -169,7 +169,7 @@ func (c *Catalog) Check(ctx context.Context, id string) error {
 
 // checkPage brings up to date the times of files that were only touched.
 func checkPage(share string, page *pb.Pieces) (bad *pb.Piece, touched bool, err error) {
-	var last []byte
+	var last, buffer []byte
 	var modified int64
 	for _, p := range page.GetPieces() {
 		f := p.GetFile()
@@ -182,7 +182,7 @@ func checkPage(share string, page *pb.Pieces) (bad *pb.Piece, touched bool, err 
 		}
 		if err == nil && modified != f.GetModified() {
 			f.Modified, touched = modified, true
-			_, err = read(share, p)
+			buffer, err = read(buffer[:0], share, p)
 		}
 		if err != nil {
 			return p, false, err

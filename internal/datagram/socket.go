@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"golang.org/x/net/ipv4"
-	"golang.org/x/net/ipv6"
 )
 
 // socket is a UDP socket that QUIC reads, and that we take our packets from as
@@ -36,7 +35,7 @@ func (e *Endpoint) Share(conn net.PacketConn) net.PacketConn {
 	s := &socket{endpoint: e, local: addrOf(conn.LocalAddr()).Addr(), port: addrOf(conn.LocalAddr()).Port()}
 	var shared net.PacketConn
 	if udp, ok := conn.(*net.UDPConn); ok {
-		system := &systemConn{udp, ipv4.NewPacketConn(udp), s}
+		system := &systemConn{UDPConn: udp, batches: ipv4.NewPacketConn(udp), socket: s}
 		shared, s.write = system, system.write
 	} else {
 		plain := &plainConn{conn, s}
@@ -128,67 +127,4 @@ func (c *plainConn) SetWriteBuffer(bytes int) error {
 		return conn.SetWriteBuffer(bytes)
 	}
 	return nil
-}
-
-// systemConn is a real socket. QUIC keeps all of its batching and offloads on it.
-type systemConn struct {
-	*net.UDPConn
-	batches *ipv4.PacketConn // its batches are the same for IPv6
-	socket  *socket
-}
-
-func (c *systemConn) ReadFrom(b []byte) (int, net.Addr, error) {
-	return c.socket.readFrom(c.UDPConn, b)
-}
-
-// ReadBatch returns once a batch has a packet for QUIC. It moves those to the
-// front by their bytes, since QUIC knows each buffer by its place.
-func (c *systemConn) ReadBatch(messages []ipv4.Message, flags int) (kept int, err error) {
-	for n := 0; kept == 0 && err == nil; {
-		n, err = c.batches.ReadBatch(messages, flags)
-		for i := range max(n, 0) {
-			m, b := &messages[i], messages[i].Buffers[0][:messages[i].N]
-			if ours(b) {
-				c.socket.endpoint.receive(b, path{c.socket, addrOf(m.Addr), c.destination(m.OOB[:m.NN])})
-				continue
-			}
-			if to := &messages[kept]; to != m {
-				to.N, to.NN, to.Flags, to.Addr = copy(to.Buffers[0], b), copy(to.OOB, m.OOB[:m.NN]), m.Flags, m.Addr
-			}
-			kept++
-		}
-	}
-	return kept, err
-}
-
-// destination reads the control messages that QUIC turns on for a wildcard socket.
-func (c *systemConn) destination(oob []byte) netip.Addr {
-	var ip net.IP
-	if local := c.socket.local; local.IsUnspecified() && local.Is4() {
-		var control ipv4.ControlMessage
-		_ = control.Parse(oob) // without it the system picks the source
-		ip = control.Dst
-	} else if local.IsUnspecified() {
-		var control ipv6.ControlMessage
-		_ = control.Parse(oob)
-		ip = control.Dst
-	}
-	addr, _ := netip.AddrFromSlice(ip)
-	return addr.Unmap()
-}
-
-func (c *systemConn) write(b []byte, to netip.AddrPort, from netip.Addr) {
-	switch {
-	case from.Is4():
-		_, _, _ = c.WriteMsgUDPAddrPort(b, (&ipv4.ControlMessage{Src: from.AsSlice()}).Marshal(), to)
-	case from.Is6():
-		_, _, _ = c.WriteMsgUDPAddrPort(b, (&ipv6.ControlMessage{Src: from.AsSlice()}).Marshal(), to)
-	default:
-		_, _ = c.WriteToUDPAddrPort(b, to)
-	}
-}
-
-func (c *systemConn) Close() error {
-	c.socket.withdraw()
-	return c.UDPConn.Close()
 }

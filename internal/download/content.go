@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/ipfs/go-cid"
 
 	"github.com/ringkad/ringkad/internal/unixfs"
@@ -138,6 +139,6 @@ func locate(p piece, block []byte, n *unixfs.Node) *pb.Piece {
 	at := bytes.Index(block, n.Data)
 	return &pb.Piece{
 		Hash: p.cid.Hash(), Head: bytes.Clone(block[:at]), Tail: bytes.Clone(block[at+len(n.Data):]),
-		File: &pb.File{Path: []byte(p.file.path), Size: p.file.size}, Offset: p.offset, Length: int64(len(n.Data)),
+		File: &pb.File{Path: []byte(p.file.path), Size: p.file.size}, Offset: p.offset, Length: int64(len(n.Data)), Checksum: xxhash.Sum64(n.Data),
 	}
 }

@@ -16,6 +16,9 @@ const (
 	syncsAtOnce = 64
 	// syncEvery bytes of a large file start a sync, so that the last is short.
 	syncEvery = 16 << 20
+	// Past directAbove, whole chunks go straight to the disk. Filling the page cache
+	// can cost as much as receiving them, and pushes out what others are using.
+	directAbove, directChunk = 8 << 20, 1 << 20
 )
 
 // disk has the files of one download that are open, and syncs them beside it.
@@ -35,7 +38,7 @@ func newDisk(s *stage) *disk {
 func (d *disk) finish() error {
 	err := d.syncs.Wait()
 	for f := range d.open {
-		_ = f.file.Close()
+		_ = f.release()
 	}
 	return err
 }
@@ -46,6 +49,9 @@ type diskFile struct {
 	name string
 	file *os.File
 	had  int64 // bytes from an earlier try
+
+	direct   *os.File // the same file, for whole chunks; nil until the first
+	noDirect bool
 
 	unsynced int
 	syncing  sync.Mutex
@@ -89,6 +95,9 @@ func (f *diskFile) write(offset int64, data []byte) error {
 	if err := f.ready(); err != nil {
 		return err
 	}
+	if f.writeDirect(offset, data) {
+		return nil
+	}
 	_, err := f.file.WriteAt(data, offset)
 	if f.unsynced += len(data); f.unsynced >= syncEvery && f.syncing.TryLock() {
 		f.unsynced = 0
@@ -100,6 +109,31 @@ func (f *diskFile) write(offset int64, data []byte) error {
 	return err
 }
 
+// writeDirect gives up for good at any error, such as a disk that cannot do it or
+// a buffer that is not aligned. A real one comes again in the plain write.
+func (f *diskFile) writeDirect(offset int64, data []byte) bool {
+	if directFlag == 0 || f.noDirect || offset < directAbove || offset%directChunk != 0 || len(data) != directChunk {
+		return false
+	}
+	var err error
+	if f.direct == nil {
+		f.direct, err = f.disk.stage.root.OpenFile(f.name, os.O_WRONLY|directFlag, 0)
+	}
+	if err == nil {
+		_, err = f.direct.WriteAt(data, offset)
+	}
+	f.noDirect = err != nil
+	return err == nil
+}
+
+// release closes the file's descriptors.
+func (f *diskFile) release() error {
+	if f.direct != nil {
+		return errors.Join(f.direct.Close(), f.file.Close())
+	}
+	return f.file.Close()
+}
+
 func (f *diskFile) close(size int64) (err error) {
 	if err = f.ready(); err == nil && f.had > size {
 		err = f.file.Truncate(size)
@@ -109,7 +143,7 @@ func (f *diskFile) close(size int64) (err error) {
 		f.disk.syncs.Go(func() error {
 			f.syncing.Lock()
 			defer f.syncing.Unlock()
-			return errors.Join(f.file.Sync(), f.file.Close())
+			return errors.Join(f.file.Sync(), f.release())
 		})
 	}
 	return err

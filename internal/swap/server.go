@@ -11,6 +11,7 @@ import (
 	blocks "github.com/ipfs/go-block-format"
 	"github.com/ipfs/go-cid"
 	ipld "github.com/ipfs/go-ipld-format"
+	pool "github.com/libp2p/go-buffer-pool"
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
@@ -27,7 +28,7 @@ const (
 // Blocks is all that is served.
 type Blocks interface {
 	Size(cid.Cid) (size int, found bool, err error)
-	Block(cid.Cid) (data []byte, found bool, err error)
+	AppendBlock(b []byte, c cid.Cid) (data []byte, found bool, err error)
 }
 
 // lazyServer starts boxo's server at the first want. Its two dozen goroutines and
@@ -49,7 +50,7 @@ func (l *lazyServer) get(start bool) *server.Server {
 		if l.config.Upload > 0 {
 			outstanding = inFlightCapped
 		}
-		l.running = server.New(context.Background(), l.network, readOnly{blocks: l.config.Blocks},
+		l.running = server.New(context.Background(), recycling{l.network}, readOnly{blocks: l.config.Blocks},
 			server.TaskWorkerCount(senders), server.EngineTaskWorkerCount(readers), server.EngineBlockstoreWorkerCount(readers),
 			server.WithTargetMessageSize(messageBytes), server.MaxOutstandingBytesPerPeer(outstanding))
 	}
@@ -81,6 +82,18 @@ func (l *lazyServer) close() {
 	}
 }
 
+// recycling uses the buffers of blocks again once they are sent. Otherwise a
+// transfer keeps the collector busy.
+type recycling struct{ bsnetwork.BitSwapNetwork }
+
+func (r recycling) SendMessage(ctx context.Context, to peer.ID, m message.BitSwapMessage) error {
+	err := r.BitSwapNetwork.SendMessage(ctx, to, m)
+	for _, block := range m.Blocks() {
+		pool.Put(block.RawData()) // the server looks only at their lengths from here on
+	}
+	return err
+}
+
 // readOnly has the three methods of a blockstore that boxo's server calls.
 type readOnly struct {
 	blockstore.Blockstore
@@ -101,7 +114,8 @@ func (r readOnly) GetSize(_ context.Context, c cid.Cid) (int, error) {
 }
 
 func (r readOnly) Get(_ context.Context, c cid.Cid) (blocks.Block, error) {
-	data, found, err := r.blocks.Block(c)
+	size, _, _ := r.blocks.Size(c) // whatever is wrong shows again below
+	data, found, err := r.blocks.AppendBlock(pool.Get(size)[:0], c)
 	if err != nil {
 		return nil, err
 	} else if !found {

@@ -11,14 +11,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 
-	chunker "github.com/ipfs/boxo/chunker"
 	"github.com/ipfs/boxo/ipld/merkledag"
 	"github.com/ipfs/boxo/ipld/unixfs"
 	"github.com/ipfs/boxo/ipld/unixfs/hamt"
-	"github.com/ipfs/boxo/ipld/unixfs/importer/balanced"
-	"github.com/ipfs/boxo/ipld/unixfs/importer/helpers"
 	"github.com/ipfs/go-cid"
 	ipld "github.com/ipfs/go-ipld-format"
 	"github.com/multiformats/go-multihash"
@@ -74,22 +70,19 @@ func (i Importer) Import(ctx context.Context, root string) (cid.Cid, Count, erro
 type importing struct {
 	ipld.DAGService
 	Importer
-	ctx   context.Context
-	root  string
-	count Count
-
-	file   *pb.File // the one that is being read
-	offset int64
+	ctx     context.Context
+	root    string
+	count   Count
+	buffers [][]byte // one for each goroutine that hashes
 }
 
+// Add takes a block that is no range of a file.
 func (i *importing) Add(_ context.Context, n ipld.Node) error {
-	p := &pb.Piece{Hash: n.Cid().Hash()}
-	if size := int64(len(n.RawData())); n.Cid().Type() == cid.Raw {
-		p.File, p.Offset, p.Length = i.file, i.offset, size
-		i.offset, i.count.Bytes = i.offset+size, i.count.Bytes+size
-	} else if p.Head = n.RawData(); i.file != nil && len(i.file.GetLink()) > 0 {
-		p.File = i.file
-	}
+	return i.add(&pb.Piece{Hash: n.Cid().Hash(), Head: n.RawData()})
+}
+
+func (i *importing) add(p *pb.Piece) error {
+	i.count.Bytes += p.GetLength()
 	i.Progress(i.count)
 	return cmp.Or(i.ctx.Err(), i.Importer.Add(p))
 }
@@ -107,45 +100,16 @@ func (i *importing) link(within string, depth int) (*ipld.Link, error) {
 	case info.IsDir():
 		n, err = i.folder(name, within, depth)
 	case info.Mode().IsRegular():
-		n, err = i.regular(name, within, info)
+		return i.regular(name, within, info)
 	case info.Mode()&fs.ModeSymlink != 0:
 		n, err = i.symlink(name, within)
 	default:
 		err = fmt.Errorf("%w %q: it is not a file, a folder or a symlink", ErrUnshareable, name)
 	}
-	if i.file = nil; err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return ipld.MakeLink(n)
-}
-
-func (i *importing) regular(name, within string, before fs.FileInfo) (ipld.Node, error) {
-	changed := fmt.Errorf("%q changed while it was being read; share it once it is at rest", name)
-	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	// It may have been swapped for a symlink since we looked.
-	if opened, err := file.Stat(); err != nil || !os.SameFile(before, opened) {
-		return nil, cmp.Or(err, changed)
-	}
-	i.file, i.offset = &pb.File{Path: []byte(within), Size: before.Size(), Modified: before.ModTime().UnixNano()}, 0
-	i.count.Files++
-	params := helpers.DagBuilderParams{Dagserv: i, Maxlinks: linksPerNode, RawLeaves: true, CidBuilder: builder()}
-	// A small file is spared the buffer of a whole chunk.
-	helper, err := params.New(chunker.NewSizeSplitter(file, min(before.Size()+1, chunkBytes)))
-	if err != nil {
-		return nil, err
-	}
-	n, err := balanced.Layout(helper)
-	if err != nil {
-		return nil, err
-	}
-	if after, err := file.Stat(); err != nil || i.offset != before.Size() || !after.ModTime().Equal(before.ModTime()) {
-		return nil, cmp.Or(err, changed)
-	}
-	return n, nil
 }
 
 func (i *importing) symlink(name, within string) (ipld.Node, error) {
@@ -155,12 +119,11 @@ func (i *importing) symlink(name, within string) (ipld.Node, error) {
 	}
 	data, err := unixfs.SymlinkData(target)
 	n := merkledag.NodeWithData(data)
-	i.file = &pb.File{Path: []byte(within), Link: []byte(target)}
 	i.count.Files++
 	if err := cmp.Or(err, n.SetCidBuilder(builder())); err != nil {
 		return nil, err
 	}
-	return n, i.Add(i.ctx, n)
+	return n, i.add(&pb.Piece{Hash: n.Cid().Hash(), Head: n.RawData(), File: &pb.File{Path: []byte(within), Link: []byte(target)}})
 }
 
 // folder does without boxo's Directory, which takes time in the square of the entries.

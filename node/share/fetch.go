@@ -183,7 +183,7 @@ func (s *Service) download(ctx context.Context, ref Ref, options FetchOptions, g
 }
 
 func (s *Service) local(c cid.Cid) []byte {
-	block, _, _ := s.catalog.Block(c) // whatever is wrong, the network may have it
+	block, _, _ := s.catalog.AppendBlock(nil, c) // whatever is wrong, the network may have it
 	return block
 }
 

@@ -31,14 +31,14 @@ func (w *world) forge(i int) *forge {
 	return f
 }
 
-func (f *forge) Block(c cid.Cid) ([]byte, bool, error) {
+func (f *forge) AppendBlock(b []byte, c cid.Cid) ([]byte, bool, error) {
 	stored, _ := f.blocks.Load(c)
 	block, ok := stored.([]byte)
-	return block, ok, nil
+	return append(b, block...), ok, nil
 }
 
 func (f *forge) Size(c cid.Cid) (int, bool, error) {
-	block, ok, err := f.Block(c)
+	block, ok, err := f.AppendBlock(nil, c)
 	return len(block), ok, err
 }
 

@@ -133,6 +133,7 @@ type Piece struct {
 	File          *File                  `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"` // none if head is the whole block
 	Offset        int64                  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	Length        int64                  `protobuf:"varint,6,opt,name=length,proto3" json:"length,omitempty"`
+	Checksum      uint64                 `protobuf:"fixed64,7,opt,name=checksum,proto3" json:"checksum,omitempty"` // the XXH64 of that range
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +206,13 @@ func (x *Piece) GetOffset() int64 {
 func (x *Piece) GetLength() int64 {
 	if x != nil {
 		return x.Length
+	}
+	return 0
+}
+
+func (x *Piece) GetChecksum() uint64 {
+	if x != nil {
+		return x.Checksum
 	}
 	return 0
 }
@@ -335,14 +343,15 @@ const file_share_proto_rawDesc = "" +
 	"\x06hidden\x18\x05 \x01(\x03R\x06hidden\x12\x14\n" +
 	"\x05since\x18\x06 \x01(\x03R\x05since\x12\x18\n" +
 	"\aproblem\x18\a \x01(\fR\aproblem\x12(\n" +
-	"\aspoiled\x18\b \x01(\v2\x0e.ringkad.PieceR\aspoiled\"\x96\x01\n" +
+	"\aspoiled\x18\b \x01(\v2\x0e.ringkad.PieceR\aspoiled\"\xb2\x01\n" +
 	"\x05Piece\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x12\n" +
 	"\x04head\x18\x02 \x01(\fR\x04head\x12\x12\n" +
 	"\x04tail\x18\x03 \x01(\fR\x04tail\x12!\n" +
 	"\x04file\x18\x04 \x01(\v2\r.ringkad.FileR\x04file\x12\x16\n" +
 	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06length\x18\x06 \x01(\x03R\x06length\"^\n" +
+	"\x06length\x18\x06 \x01(\x03R\x06length\x12\x1a\n" +
+	"\bchecksum\x18\a \x01(\x06R\bchecksum\"^\n" +
 	"\x04File\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x1a\n" +

@@ -30,7 +30,7 @@ func (k kubo) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (k kubo) run(stdin string, args ...string) string {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(k.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(k.t.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := k.command(ctx, args...)
 	cmd.Stdin = strings.NewReader(stdin)
@@ -41,16 +41,18 @@ func (k kubo) run(stdin string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func startKubo(t *testing.T) kubo {
+// startKubo may take files in place from the parent of repo.
+func startKubo(t *testing.T, repo string) kubo {
 	t.Helper()
-	k := kubo{t, t.TempDir()}
+	k := kubo{t, repo}
 	// The test profile removes the bootstrap list, mDNS, UPnP and every remote service.
-	k.run("", "init", "--profile", "test")
+	k.run("", "init", "--profile", "test,unixfs-v1-2025")
 	for name, value := range map[string]string{
 		"Addresses.Swarm": `["/ip4/127.0.0.1/udp/0/quic-v1"]`, "Addresses.Gateway": "[]", "Routing.Type": `"dht"`,
 		"Swarm.Transports.Network":  `{"QUIC":true,"TCP":false,"Websocket":false,"WebTransport":false,"WebRTCDirect":false,"Relay":false}`,
 		"Swarm.RelayClient.Enabled": "false", "Swarm.RelayService.Enabled": "false", "Swarm.EnableHolePunching": "false",
-		"AutoNAT.ServiceMode": `"disabled"`, "HTTPRetrieval.Enabled": "false", "Plugins.Plugins": `{"telemetry":{"Config":{"Mode":"off"}}}`,
+		"AutoNAT.ServiceMode": `"disabled"`, "HTTPRetrieval.Enabled": "false", "Experimental.FilestoreEnabled": "true",
+		"Plugins.Plugins": `{"telemetry":{"Config":{"Mode":"off"}}}`,
 	} {
 		k.run("", "config", "--json", name, value)
 	}
@@ -72,19 +74,21 @@ func startKubo(t *testing.T) kubo {
 	return k
 }
 
-func TestKuboAndRingkadFindEachOthersProviders(t *testing.T) {
-	k, ctx := startKubo(t), t.Context()
+// join starts ringkad servers in the daemon's swarm.
+func (k kubo) join(peers int) (*testnet.Swarm, *peer.AddrInfo) {
 	daemon, err := peer.AddrInfoFromString(k.run("", "id", "-f", "<addrs>"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	swarm, err := testnet.Start(ctx, testnet.Config{Peers: 6, Adjust: func(_ int, c *node.Config) {
+	must(k.t, err)
+	swarm, err := testnet.Start(k.t.Context(), testnet.Config{Peers: peers, Adjust: func(_ int, c *node.Config) {
 		c.Swarm, c.Bootstrap = "ipfs/lan", []peer.AddrInfo{*daemon}
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer swarm.Close()
+	must(k.t, err)
+	k.t.Cleanup(func() { _ = swarm.Close() })
+	return swarm, daemon
+}
+
+func TestKuboAndRingkadFindEachOthersProviders(t *testing.T) {
+	k, ctx := startKubo(t, t.TempDir()), t.Context()
+	swarm, daemon := k.join(6)
 
 	// Not announced, so that Kubo has to ask our server.
 	ours := cid.MustParse("bafkreifjjcie6lypi6ny7amxnfftagclbuxndqonfipmb64f2km2devei4")

@@ -193,10 +193,3 @@ func summarise(runs []figures) (sum figures) {
 	slices.Sort(bytes)
 	return figures{took[len(runs)/2], bytes[len(runs)/2], sum.complete / float64(len(runs))}
 }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

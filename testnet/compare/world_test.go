@@ -186,3 +186,10 @@ func (w *world) ipnsRecord(key crypto.PrivKey, sequence uint64) (string, []byte)
 	w.ok(err)
 	return string(ipns.NameFromPeer(id).RoutingKey()), value
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,6 @@
+package download
+
+import "syscall"
+
+// directFlag has writes pass by the page cache.
+const directFlag = syscall.O_DIRECT

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package download
+
+const directFlag = 0
