@@ -21,7 +21,7 @@ func (c *cli) bench() *cobra.Command {
 puts, gets and deletes under fresh keys. Times include the local HTTP API.
 
 It deletes what it wrote, also when it is interrupted. If it is killed, the
-entries expire by themselves, 3 minutes later with the default --time. It loads
+entries expire by themselves, after 3 minutes with the default --time. It loads
 every server of the swarm, so mind whose they are.`,
 		Example: "  peer bench\n  peer bench -n 200 --size 64KiB\n  peer bench --concurrency 1 --json",
 		Args:    arguments(0, 0),

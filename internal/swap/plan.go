@@ -199,7 +199,7 @@ func (p *plan) review(now time.Time) {
 		}
 	}
 	for _, idle := range p.sources {
-		if len(idle.owes) == 0 && idle.overtaken == 0 {
+		if len(idle.owes) == 0 {
 			p.hedge(idle, now)
 		}
 	}
@@ -221,7 +221,7 @@ func (p *plan) hedge(idle *source, now time.Time) {
 	for _, w := range p.wants {
 		late := len(w.owed) > 0 && !slices.Contains(w.lacking, idle)
 		for _, since := range w.owed {
-			late = late && now.Sub(since) >= max(minHedge, 2*idle.takes)
+			late = late && now.Sub(since) >= max(minHedge*time.Duration(1+idle.overtaken), 2*idle.takes)
 		}
 		if late && idle.fits(w) {
 			idle.ask(w, now)
