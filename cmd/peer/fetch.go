@@ -91,7 +91,7 @@ func rateFlag(cmd *cobra.Command, rate *int64, name, usage string) {
 	cmd.Flags().Var(parsed[int64]{rate, func(text string) (int64, error) {
 		bytes, err := parseSize("--"+name, strings.TrimSuffix(text, "/s"))
 		if err == nil && bytes < share.MinRate {
-			err = errors.New("the least is 16KiB")
+			err = errors.New("the least is 32KiB")
 		}
 		return bytes, err
 	}}, name, usage)

@@ -44,6 +44,9 @@ func (b *bar) set(p api.Progress) {
 	} else {
 		b.drawn.Describe(b.verb)
 	}
+	if p.Total == 0 {
+		p.Bytes = max(p.Bytes, p.Received) // the folders are being read
+	}
 	_ = b.drawn.Set64(p.Bytes)
 }
 

@@ -67,6 +67,9 @@ func (c *cli) remark(s api.Share, name string) {
 	if info, err := os.Lstat(s.Path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		fmt.Fprintf(c.log, "peer: %s is a symlink, so only the link is shared, not what it leads to\n", word(s.Path))
 	}
+	for _, earlier := range s.Earlier {
+		fmt.Fprintf(c.log, "peer: an earlier share of this path is still served; end it with: peer unshare %s\n", earlier)
+	}
 	if name != "" {
 		fmt.Fprintf(c.log, "peer: others get it with: peer fetch --name %s --by %s\n", quoteForShell(name), s.Publisher)
 	}

@@ -32,6 +32,8 @@ type Share struct {
 	Since     time.Time `json:"since"`
 	Announced bool      `json:"announced"`
 	Problem   string    `json:"problem,omitempty"`
+	// Earlier has the other CIDs under which a new share's path is still served.
+	Earlier []string `json:"earlier,omitempty"`
 	// Publisher is set if the request gave it a name.
 	Publisher string `json:"publisher,omitempty"`
 }
@@ -44,7 +46,10 @@ type Shares struct {
 func sharesOf(found ...share.Share) Shares {
 	shares := make([]Share, len(found))
 	for i, s := range found {
-		shares[i] = Share{s.CID.String(), s.Path, s.Files, s.Bytes, s.Hidden, s.Since.UTC(), s.Announced, s.Problem, ""}
+		shares[i] = Share{s.CID.String(), s.Path, s.Files, s.Bytes, s.Hidden, s.Since.UTC(), s.Announced, s.Problem, nil, ""}
+		for _, c := range s.Earlier {
+			shares[i].Earlier = append(shares[i].Earlier, c.String())
+		}
 	}
 	return Shares{shares}
 }

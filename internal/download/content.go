@@ -108,7 +108,7 @@ func (c *contents) place(p piece, block []byte, inPlace bool) error {
 		err = f.write(p.offset, n.Data)
 	}
 	if len(n.Links) > 0 {
-		err = cmp.Or(err, c.scratch.put(p.cid, block))
+		err = cmp.Or(err, c.setAside(p.cid, block, n, c.progress.Files, c.progress.Total))
 		c.expand(p, n)
 	}
 	if err == nil && c.index != nil {

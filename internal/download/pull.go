@@ -65,6 +65,7 @@ type Download struct {
 	scratch     *scratch // nil unless it goes to disk
 	recent      *simplelru.LRU[cid.Cid, []byte]
 	recentBytes int
+	structure   int64 // bytes of blocks that are not content
 }
 
 // job is something to do with a block.

@@ -21,8 +21,12 @@ import (
 	"github.com/ringkad/ringkad/storage"
 )
 
-// diskMargin is left free: the node's store may be on the same disk.
-const diskMargin = 64 << 20
+const (
+	// diskMargin is left free: the node's store may be on the same disk.
+	diskMargin = 64 << 20
+	// worthKeeping is how many bytes of folders and first blocks earn a second try.
+	worthKeeping = 256 << 10
+)
 
 // Destination says where a download goes.
 type Destination struct {
@@ -40,7 +44,7 @@ func (d *Download) Save(ctx context.Context, root cid.Cid, to Destination) (err 
 		return err
 	}
 	defer func() {
-		keep := err != nil && !errors.Is(err, unixfs.ErrRefused) && (s.resumed || d.progress.Bytes > 0)
+		keep := err != nil && !errors.Is(err, unixfs.ErrRefused) && (s.resumed || d.progress.Bytes > 0 || d.progress.Received > worthKeeping)
 		if errors.Is(err, syscall.ENOSPC) {
 			err = fmt.Errorf("the disk of %q is full", to.Path)
 		}
@@ -83,7 +87,8 @@ func (d *Download) admit(top *item, s *stage) error {
 			return err
 		}
 	}
-	d.progress.Total, d.progress.Files = top.total.bytes, top.total.files
+	// The files count afresh, first blocks and all.
+	d.progress.Total, d.progress.Files, d.structure = top.total.bytes, top.total.files, 0
 	free, err := storage.FreeBytes(s.dir)
 	if needed := top.total.bytes - s.held(); err == nil && needed > 0 && needed > free-diskMargin {
 		return fmt.Errorf("the disk of %q has %s free, and this needs %s and %s to spare",

@@ -40,8 +40,8 @@ func openStage(path string, root cid.Cid) (_ *stage, err error) {
 	s := &stage{path: path, dir: StageOf(path, root)}
 	err = os.Mkdir(s.dir, 0o700)
 	if s.resumed = errors.Is(err, fs.ErrExist); s.resumed {
-		if info, _ := os.Lstat(s.dir); info == nil || !info.IsDir() {
-			return nil, fmt.Errorf("%q is in the way", s.dir)
+		if info, _ := os.Lstat(s.dir); info == nil || !info.IsDir() || !ownedByUs(info) {
+			return nil, fmt.Errorf("%q is in the way, and no folder of this user's; remove it, or choose another path", s.dir)
 		}
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot write in %q: %w", filepath.Dir(path), errors.Unwrap(err))

@@ -3,6 +3,7 @@ package download
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -55,7 +56,7 @@ type survey struct {
 	items   map[cid.Cid]*item
 	stack   []visit
 	// How many of each have been seen.
-	entries, shards int64
+	entries, shards, bytes int64
 }
 
 // survey gives keep each block that is part of a folder.
@@ -94,10 +95,13 @@ func (s *survey) next() (job, bool, error) {
 
 func (s *survey) read(v visit, block []byte) error {
 	n, err := unixfs.Decode(v.cid, block)
-	if err == nil {
-		err = s.scratch.put(v.cid, block)
-	}
 	if err != nil {
+		return err
+	} else if n.Size > s.Limits.Bytes-s.bytes && !s.shallow {
+		return s.tooLarge()
+	}
+	s.bytes += min(n.Size, math.MaxInt64-s.bytes)
+	if err := s.setAside(v.cid, block, n, s.entries, s.bytes); err != nil {
 		return err
 	}
 	if v.shards != nil && !n.Sharded {
@@ -140,6 +144,19 @@ func (s *survey) item(link unixfs.Link, depth int) *item {
 		}
 	}
 	return it
+}
+
+// setAside keeps a block for later, and for the next try. It refuses content that
+// has more structure than so many entries and bytes account for.
+func (d *Download) setAside(c cid.Cid, block []byte, n *unixfs.Node, entries, bytes int64) error {
+	const free, perEntry, bytesPerByte = 32 << 20, 512, 4
+	if d.structure += int64(len(block)); n.Kind == unixfs.File {
+		d.structure -= int64(len(n.Data))
+	}
+	if d.structure > free+perEntry*entries+bytes/bytesPerByte {
+		return unixfs.Refuse("its blocks are mostly padding")
+	}
+	return d.scratch.put(c, block)
 }
 
 func tooDeep() error { return unixfs.Refuse("it is more than %d levels deep", unixfs.MaxDepth) }

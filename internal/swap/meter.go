@@ -16,7 +16,7 @@ import (
 const (
 	// MinRate is the lowest cap, in bytes a second. Under it a block would take so
 	// long that its receiver gave up.
-	MinRate = 16 << 10
+	MinRate = 32 << 10
 	// Under a cap bytes move in slices, of which there are at least so many a second.
 	slicesPerSecond, maxSlice = 16, 256 << 10
 	// sliceTimeout stands in for boxo's deadlines, which know nothing of a cap.

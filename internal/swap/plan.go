@@ -3,6 +3,7 @@ package swap
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -19,9 +20,18 @@ const (
 	// maxOwed is half of the wants that a Bitswap server keeps for one peer.
 	maxOwed = 512
 
+	// All providers together owe one block, or what arrives in backlog. A sender
+	// gives up on a block after 86 s, so on a slow link many at once would never end.
+	minBudget, backlog = 1 << 20, 20 * time.Second
+	// One that has been silent for quiet takes none of the link.
+	quiet = time.Second
+
 	// An idle provider is also asked for what another has owed for minHedge, and for
 	// twice as long as the idle one takes.
 	minHedge = 250 * time.Millisecond
+	// One that has lost such a race waits for rematch, unless the other falls silent:
+	// the slow link may be ours.
+	rematch = 30 * time.Second
 	// maxOvertaken blocks in a row that another brought first end a provider's turn.
 	maxOvertaken = 8
 	// askAgain repeats wants to a silent provider: Bitswap loses them without a word.
@@ -71,6 +81,9 @@ type plan struct {
 	sources []*source
 	wants   map[cid.Cid]*want
 	queue   []*want // those that nobody owes, most urgent first
+	// arrived is the bytes of the last few seconds, fading by 1/e in backlog/8.
+	arrived float64
+	faded   time.Time
 	// dropped has the providers that were given up since the driver last looked.
 	dropped map[peer.ID]dismissal
 }
@@ -129,13 +142,13 @@ func (p *plan) requeue(s *source, w *want) {
 func (p *plan) got(from peer.ID, c cid.Cid, now time.Time) bool {
 	w, s := p.wants[c], p.source(from)
 	if s != nil {
-		s.waited, s.silent, s.doubted, s.overtaken = now, now, time.Time{}, 0
+		s.waited, s.silent, s.doubted = now, now, time.Time{}
 	}
 	if w == nil {
 		return false
 	}
 	if since, owed := w.owed[s]; owed {
-		if s.takes = now.Sub(since); s.takes < quickBlock {
+		if s.takes, s.overtaken = now.Sub(since), 0; s.takes < quickBlock {
 			s.window = min(s.window+w.size, maxWindow)
 		} else if s.takes > 2*quickBlock {
 			s.window = max(s.window-w.size, minWindow)
@@ -171,10 +184,22 @@ func (p *plan) wrong(from peer.ID, now time.Time) {
 }
 
 // heard takes note that bytes have come from a provider.
-func (p *plan) heard(from peer.ID, now time.Time) {
-	if s := p.source(from); s != nil {
+func (p *plan) heard(from peer.ID, bytes int, now time.Time) {
+	if s := p.source(from); s != nil && bytes > 0 {
 		s.silent = now
 	}
+	p.arrived, p.faded = p.arrived*math.Exp(-8*now.Sub(p.faded).Seconds()/backlog.Seconds())+float64(bytes), now
+}
+
+// room returns how many more bytes the providers may owe together.
+func (p *plan) room(now time.Time) int {
+	room := max(minBudget, int(min(8*p.arrived, 1<<30)))
+	for _, s := range p.sources {
+		if now.Sub(s.silent) < quiet {
+			room -= s.bytes
+		}
+	}
+	return room
 }
 
 func (p *plan) drop(s *source, why error) {
@@ -220,10 +245,15 @@ func (s *source) fault(now time.Time) error {
 func (p *plan) hedge(idle *source, now time.Time) {
 	for _, w := range p.wants {
 		late := len(w.owed) > 0 && !slices.Contains(w.lacking, idle)
-		for _, since := range w.owed {
-			late = late && now.Sub(since) >= max(minHedge*time.Duration(1+idle.overtaken), 2*idle.takes)
+		for owner, since := range w.owed {
+			wait := max(minHedge, 2*idle.takes)
+			if idle.overtaken > 0 && now.Sub(owner.silent) < quiet {
+				wait = rematch * time.Duration(idle.overtaken)
+			}
+			late = late && now.Sub(since) >= wait
 		}
-		if late && idle.fits(w) {
+		// One block over the budget is what tells a slow provider from a slow link.
+		if late && idle.fits(w) && p.room(now) >= 0 {
 			idle.ask(w, now)
 		}
 	}
@@ -233,6 +263,7 @@ func (p *plan) hedge(idle *source, now time.Time) {
 // If all lack some block, it drops them, to make room for others.
 func (p *plan) assign(now time.Time) {
 	var lacked *want
+	room := p.room(now)
 	p.queue = slices.DeleteFunc(p.queue, func(w *want) bool {
 		var best *source
 		candidates := 0
@@ -240,7 +271,7 @@ func (p *plan) assign(now time.Time) {
 			if slices.Contains(w.lacking, s) {
 				continue
 			}
-			if candidates++; s.fits(w) && (best == nil || s.load() < best.load()) {
+			if candidates++; room > 0 && s.fits(w) && (best == nil || s.load() < best.load()) {
 				best = s
 			}
 		}
@@ -248,6 +279,7 @@ func (p *plan) assign(now time.Time) {
 			lacked = w
 		} else if best != nil {
 			best.ask(w, now)
+			room -= w.size
 		}
 		return best != nil
 	})

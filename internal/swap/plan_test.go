@@ -31,7 +31,7 @@ func (m *model) step(p *plan, id peer.ID, numbers map[cid.Cid]int, now time.Time
 	if m.each == 0 || len(m.queue) == 0 {
 		m.free = now.Add(m.each)
 		return false
-	} else if p.heard(id, now); now.Before(m.free) {
+	} else if p.heard(id, int((1<<20)*10*time.Millisecond/m.each), now); now.Before(m.free) {
 		return false
 	}
 	first = p.got(id, m.queue[0], now)

@@ -48,18 +48,18 @@ func (p *provider) tell(o order) {
 	}
 }
 
-// active reports whether any byte has come since the last call.
-func (p *provider) active() bool {
+// news returns how many bytes have come since the last call.
+func (p *provider) news() int {
 	before := p.lastLook
 	p.lastLook = p.received.Load()
-	return p.lastLook != before
+	return int(p.lastLook - before)
 }
 
 // connect adds a provider to the plan once it is reached, and drops it when it is lost.
 func (s *Session) connect(info peer.AddrInfo) *provider {
 	ctx, stop := context.WithCancel(s.tasks.Context())
 	received, leave := s.exchange.join(s, info.ID)
-	p := &provider{stop: stop, received: received, wake: task.NewSignal()}
+	p := &provider{stop: stop, received: received, lastLook: received.Load(), wake: task.NewSignal()}
 	s.tasks.Go(func(context.Context) {
 		defer stop()
 		err := p.run(ctx, s.exchange, info, func() { s.post(func(time.Time) { s.plan.add(info.ID) }) })

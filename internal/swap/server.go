@@ -62,7 +62,21 @@ func (l *lazyServer) receive(ctx context.Context, from peer.ID, m message.BitSwa
 		return
 	}
 	if s := l.get(true); s != nil {
-		s.ReceiveMessage(ctx, from, m)
+		if s.ReceiveMessage(ctx, from, m); l.config.Upload > 0 {
+			l.reassure(ctx, from, m.Wantlist()[0])
+		}
+	}
+}
+
+// reassure says that we have a block. Under a cap every sender may be busy for
+// longer than a peer waits for a sign of life.
+func (l *lazyServer) reassure(ctx context.Context, to peer.ID, want message.Entry) {
+	if _, found, _ := l.config.Blocks.Size(want.Cid); found && !want.Cancel {
+		ctx, cancel := context.WithTimeout(ctx, askAgain)
+		defer cancel()
+		have := message.New(false)
+		have.AddHave(want.Cid)
+		_ = l.network.SendMessage(ctx, to, have) // it asks again
 	}
 }
 

@@ -132,11 +132,7 @@ func (s *Session) Next(ctx context.Context) (blocks.Block, error) {
 func (s *Session) advance(now time.Time) error {
 	if now.Sub(s.reviewed) >= reviewEvery {
 		s.reviewed = now
-		for id, p := range s.providers {
-			if p.active() {
-				s.plan.heard(id, now)
-			}
-		}
+		s.listen(now)
 		s.plan.review(now)
 	}
 	s.send(now)
@@ -154,6 +150,12 @@ func (s *Session) advance(now time.Time) error {
 		return s.searchErr
 	}
 	return nil
+}
+
+func (s *Session) listen(now time.Time) {
+	for id, p := range s.providers {
+		s.plan.heard(id, p.news(), now)
+	}
 }
 
 // send carries out what the plan has decided.
@@ -192,6 +194,7 @@ func (s *Session) startSearch() {
 // received takes the part of a provider's message that concerns this session.
 func (s *Session) received(from peer.ID, good []blocks.Block, lacking []cid.Cid, wrong bool) {
 	s.post(func(now time.Time) {
+		s.listen(now)
 		for _, block := range good {
 			if s.plan.got(from, block.Cid(), now) {
 				s.exchange.unwant(s, block.Cid())

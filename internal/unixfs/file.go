@@ -16,6 +16,7 @@ import (
 	"github.com/ipfs/boxo/ipld/unixfs"
 	"github.com/ipfs/go-cid"
 	ipld "github.com/ipfs/go-ipld-format"
+	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/multiformats/go-multihash"
 
 	"github.com/ringkad/ringkad/protocol/pb"
@@ -25,6 +26,8 @@ const (
 	maxHashers = 8
 	// chunksAtOnce are hashed between two reports of progress.
 	chunksAtOnce = 32
+	// keyFileBytes is the size of a peer's identity, and of what "peer key new" writes.
+	keyFileBytes = 68
 )
 
 // fileImport lays one file out as boxo's balanced importer does. That one hashes a
@@ -133,6 +136,11 @@ func (f *fileImport) hash(p *pb.Piece, buffer []byte) error {
 		return changed(f.file.Name())
 	} else if err != nil {
 		return err
+	}
+	if f.about.GetSize() == keyFileBytes {
+		if _, err := crypto.UnmarshalPrivateKey(data); err == nil {
+			return fmt.Errorf("%w %q: it is a private key; move it elsewhere", ErrUnshareable, f.file.Name())
+		}
 	}
 	p.Checksum = xxhash.Sum64(data)
 	p.Hash, err = multihash.Sum(data, multihash.SHA2_256, -1)

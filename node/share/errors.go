@@ -35,7 +35,7 @@ func invalid(err error) error { return markedError{err, node.ErrInvalid} }
 
 func checkRate(rate int64) error {
 	if rate != 0 && rate < MinRate {
-		return invalid(fmt.Errorf("a rate of %d bytes a second is under the least, %d (16 KiB)", rate, MinRate))
+		return invalid(fmt.Errorf("a rate of %d bytes a second is under the least, %d (32 KiB)", rate, MinRate))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ipfs/boxo/ipld/unixfs"
 	"github.com/ipfs/go-cid"
 	ipld "github.com/ipfs/go-ipld-format"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/ringkad/ringkad/internal/swap"
 	"github.com/ringkad/ringkad/node/share"
@@ -97,6 +98,11 @@ func TestHostileContentIsRefusedAndWritesNothing(t *testing.T) {
 		}
 		shardData, err := unixfs.HAMTShardData([]byte{3}, 256, 0x22)
 		w.ok(err)
+		var padded []cid.Cid
+		for i := range 17 {
+			unknownField := protowire.AppendBytes(protowire.AppendTag(nil, 99, protowire.BytesType), make([]byte, 2*mib-100-i))
+			padded = append(padded, f.node(append(unixfs.FilePBData(nil, 0), unknownField...), nil))
+		}
 		for _, attack := range []struct {
 			reason string
 			root   cid.Cid
@@ -115,6 +121,7 @@ func TestHostileContentIsRefusedAndWritesNothing(t *testing.T) {
 			{"limit of 64 GiB", nest(5, evil, func(level int, c cid.Cid) cid.Cid { return f.file(1024, 4<<(10*level), c) })},
 			{"too many blocks", nest(5, empty, func(_ int, c cid.Cid) cid.Cid { return f.file(1024, 0, c) })},
 			{"too many blocks", nest(2, evil, func(level int, c cid.Cid) cid.Cid { return f.file(1024, 4<<(10*level), c) })},
+			{"padding", f.folder(strings.Split("abcdefghijklmnopq", ""), padded...)},
 			{"larger than any file", f.file(4, 1<<62, evil)},
 			{"parent says", f.file(2, 3, evil)}, {"parent says", f.file(1, 0, named("x"))},
 			{"not a file or a folder", f.node([]byte("junk"), nil)},

@@ -107,12 +107,15 @@ type Share struct {
 	Problem string
 	// Announced says that the swarm has been told, since the service started.
 	Announced bool
+	// Earlier has the other CIDs under which the same path is still served. Only
+	// Share sets it.
+	Earlier []cid.Cid
 }
 
 func (s *Service) describe(c catalog.Share) Share {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Share{c.Root, c.Path, c.Files, c.Bytes, c.Hidden, c.Since, c.Problem, c.Problem == "" && s.announced[c.Root]}
+	return Share{c.Root, c.Path, c.Files, c.Bytes, c.Hidden, c.Since, c.Problem, c.Problem == "" && s.announced[c.Root], nil}
 }
 
 // Options adjust Share. The zero value works.
@@ -173,7 +176,13 @@ func (s *Service) commit(ctx context.Context, draft *catalog.Draft, fresh catalo
 		s.due.Raise()
 		err = errors.Join(err, fmt.Errorf("%s is shared, but the swarm could not be told yet: %w", fresh.Root, announceErr))
 	}
-	return s.describe(fresh), errors.Join(err, removeErr)
+	shared := s.describe(fresh)
+	for _, old := range s.catalog.List() {
+		if earlier(old) {
+			shared.Earlier = append(shared.Earlier, old.Root)
+		}
+	}
+	return shared, errors.Join(err, removeErr)
 }
 
 func (s *Service) remove(ctx context.Context, match func(catalog.Share) bool) (removed []Share, err error) {

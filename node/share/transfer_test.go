@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -140,5 +141,32 @@ func TestNobodyOrNobodyUseful(t *testing.T) {
 			}
 		}
 		w.only()
+	})
+}
+
+func TestSlowLinkIsNotSpreadTooThin(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 5}, func(w *world) {
+		root := w.providers(8*mib, 0, 0, 0, 0)
+		w.start(4, share.Config{DownloadRate: share.MinRate})
+		if took := w.timed(func() { w.fetch(4, root, "out", share.FetchOptions{}) }); took > (256+3*32+10)*time.Second { // each other provider gets one race
+			w.t.Fatalf("what the cap lets through in 256 s took %v", took)
+		}
+	})
+}
+
+func TestCappedProviderServesACrowdInTurn(t *testing.T) {
+	const crowd = 15
+	simulate(t, testnet.Config{Peers: 1 + crowd}, func(w *world) {
+		root := w.providers(mib, 256<<10)
+		var all sync.WaitGroup
+		for i := range crowd {
+			service := w.on(1 + i)
+			all.Go(func() {
+				if _, err := service.Stream(w.t.Context(), share.Ref{CID: root}, io.Discard, share.FetchOptions{}); err != nil {
+					w.t.Error(err)
+				}
+			})
+		}
+		all.Wait()
 	})
 }
