@@ -31,7 +31,7 @@ const (
 	minHedge = 250 * time.Millisecond
 	// One that has lost such a race waits for rematch, unless the other falls silent:
 	// the slow link may be ours.
-	rematch = 30 * time.Second
+	rematch = time.Minute
 	// maxOvertaken blocks in a row that another brought first end a provider's turn.
 	maxOvertaken = 8
 	// askAgain repeats wants to a silent provider: Bitswap loses them without a word.
