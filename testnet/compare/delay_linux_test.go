@@ -38,7 +38,7 @@ func delayUDP(t *testing.T, oneWay time.Duration) (inside bool) {
 	if out, err := exec.CommandContext(t.Context(), "sh", "-ec", `
 		ip link set lo up; ip link set delay up txqueuelen 50000
 		for option in accept_local route_localnet; do echo 1 >/proc/sys/net/ipv4/conf/delay/$option; done
-		ip route add 127.0.0.0/8 dev delay table 100
+		ip address add 127.0.0.1/8 dev delay noprefixroute; ip route add 127.0.0.0/8 dev delay src 127.0.0.1 table 100
 		ip rule add priority 10 iif lo ipproto udp lookup 100
 		ip rule add priority 20 lookup local; ip rule del priority 0`).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)

@@ -26,6 +26,7 @@ import (
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/share"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 	"github.com/ringkad/ringkad/testnet"
@@ -97,12 +98,18 @@ func TestLatency(t *testing.T) {
 			swarm, err := testnet.Start(t.Context(), testnet.Config{Peers: peers, Dir: dir, Adjust: func(_ int, c *node.Config) { c.ListenUDP = nil }})
 			must(t, err)
 			defer func() { must(t, swarm.Close()) }()
-			server, err := api.Serve(swarm.Node(0), nil)
+			var files [2]*share.Service
+			for i := range files {
+				files[i], err = share.New(swarm.Node(i), share.Config{})
+				must(t, err)
+				defer files[i].Close()
+			}
+			server, err := api.Serve(swarm.Node(0), files[0])
 			must(t, err)
 			defer func() { must(t, server.Close()) }()
 			defer profile(t, "latency")()
 			fmt.Printf("%-28s%18s%18s%18s\n", "ms: median, 99th percentile", "library", "HTTP", "command")
-			for _, op := range operations(t.Context(), swarm.Node(0), swarm.Node(1).ID()) {
+			for _, op := range append(operations(t.Context(), swarm.Node(0), swarm.Node(1).ID()), fileOperations(t, files[0], files[1])...) {
 				fmt.Printf("%-28s", op.name)
 				for w, way := range ways(t, binary, filepath.Join(dir, "0")) {
 					fmt.Print(timeEach(t, func(i int) error { return way(op, fmt.Sprint(len(op.value), "-", w, "-", i)) }))
@@ -113,7 +120,7 @@ func TestLatency(t *testing.T) {
 	}
 }
 
-// timeEach makes 200 calls, or stops a slow operation, none of which writes, at 30.
+// timeEach makes 200 calls, or stops a slow operation, on which no other depends, at 30.
 func timeEach(t *testing.T, run func(i int) error) string {
 	t.Helper()
 	var took []float64

@@ -32,21 +32,25 @@ func TestOpenDHT(t *testing.T) {
 	if out, err := exec.CommandContext(t.Context(), "g++", build...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	// OpenDHT slows down with the number of keys, so it gets few as well as many.
-	fmt.Println(" keys  at once  OpenDHT puts  ringkad puts  OpenDHT gets  ringkad gets")
-	for _, load := range [][2]int{{200, 1}, {200, 32}, {1000, 1}, {1000, 32}, {5000, 32}} {
-		keys, atOnce := load[0], load[1]
-		out, err := exec.CommandContext(t.Context(), binary, strconv.Itoa(openDHTNodes), strconv.Itoa(keys), strconv.Itoa(atOnce)).Output()
-		must(t, err)
-		var putSeconds, getSeconds float64
-		var found int
-		if _, err := fmt.Sscan(string(out), &putSeconds, &getSeconds, &found); err != nil || found < keys*99/100 {
-			t.Fatalf("OpenDHT printed %q", out)
+	// OpenDHT slows down with the number of keys, so it counts at its best. ringkad
+	// counts at the most keys: a shorter run would catch a garbage collection or none.
+	const most = 5000
+	fmt.Println("at once  keys  OpenDHT puts  OpenDHT gets  ringkad puts  ringkad gets")
+	for _, atOnce := range []int{1, 32} {
+		var bestPuts, bestGets float64
+		for _, keys := range []int{200, 1000, most} {
+			out, err := exec.CommandContext(t.Context(), binary, strconv.Itoa(openDHTNodes), strconv.Itoa(keys), strconv.Itoa(atOnce)).Output()
+			must(t, err)
+			var putSeconds, getSeconds float64
+			var found int
+			if _, err := fmt.Sscan(string(out), &putSeconds, &getSeconds, &found); err != nil || found < keys*99/100 {
+				t.Fatalf("OpenDHT printed %q", out)
+			}
+			bestPuts, bestGets = max(bestPuts, float64(keys)/putSeconds), max(bestGets, float64(keys)/getSeconds)
+			fmt.Printf("%7d %5d  %12.0f  %12.0f\n", atOnce, keys, float64(keys)/putSeconds, float64(keys)/getSeconds)
 		}
-		theirPuts, theirGets := float64(keys)/putSeconds, float64(keys)/getSeconds
-		puts, gets := ourRates(t, keys, atOnce)
-		fmt.Printf("%5d  %7d  %12.0f  %7.0f %3.1fx  %12.0f  %7.0f %3.1fx\n", keys, atOnce, theirPuts, puts, puts/theirPuts, theirGets, gets, gets/theirGets)
-		if gets < 2*theirGets {
+		puts, gets := ourRates(t, most, atOnce)
+		if fmt.Printf("%7d %5d  %26s  %7.0f %3.1fx  %7.0f %3.1fx\n", atOnce, most, "", puts, puts/bestPuts, gets, gets/bestGets); gets < 2*bestGets {
 			t.Fail()
 		}
 	}

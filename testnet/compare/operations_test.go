@@ -7,11 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/share"
 )
 
 // operation is one thing that a user does, in each interface. In the HTTP and
@@ -106,4 +110,35 @@ func entryOperations(ctx context.Context, n *node.Node, value []byte) []operatio
 			return err
 		}},
 	}
+}
+
+// fileOperations fetches what another peer shares, and shares other files itself.
+func fileOperations(t *testing.T, files, other *share.Service) (all []operation) {
+	ctx, dir := t.Context(), t.TempDir()
+	for _, size := range []int64{10, 16 * mib} {
+		label, ours, theirs := fmt.Sprint(", ", size, " B"), filepath.Join(dir, fmt.Sprint("ours", size)), filepath.Join(dir, fmt.Sprint("theirs", size))
+		writeNoise(t, ours, size)
+		writeNoise(t, theirs, size)
+		shared, err := other.Share(ctx, theirs, share.Options{})
+		must(t, err)
+		ref, out := share.Ref{CID: shared.CID}, filepath.Join(dir, "out")
+		all = append(all, []operation{
+			{name: "share" + label, http: "PUT /v1/shares?path=" + ours, command: "share " + ours, library: func(string) error {
+				s, err := files.Share(ctx, ours, share.Options{})
+				return expect(s.Bytes, size, err)
+			}},
+			{name: "fetch" + label, http: fmt.Sprint("POST /v1/fetch?force=true&cid=", ref, "&path=", out), command: fmt.Sprint("fetch --force ", ref, " -o ", out), library: func(string) error {
+				f, err := files.Fetch(ctx, ref, out, share.FetchOptions{Replace: true})
+				return expect(f.Received >= size, true, err)
+			}},
+			{name: "fetch -o -" + label, http: fmt.Sprint("GET /v1/content?cid=", ref), command: fmt.Sprint("fetch -o - ", ref), library: func(string) error {
+				f, err := files.Stream(ctx, ref, io.Discard, share.FetchOptions{})
+				return expect(f.Bytes, size, err)
+			}},
+		}...)
+	}
+	return append(all, operation{name: "shares", http: "GET /v1/shares", command: "shares", library: func(string) error {
+		shares, err := files.Shares(ctx)
+		return expect(len(shares), 2, err)
+	}})
 }
