@@ -9,6 +9,7 @@ type slot struct {
 	at        int64  // Unix nanoseconds of the last answer or failure
 	mentioned int64  // Unix nanoseconds of when another peer last named it
 	rtt       uint32 // smoothed, in microseconds; 0 is unknown
+	least     uint32 // the same without queues: the shortest, creeping up in case the path changes
 	group     group
 	failures  uint8 // in a row
 	proven    bool  // it has answered us at some time
@@ -34,9 +35,9 @@ func (s *slot) measure(rtt time.Duration) {
 	switch {
 	case sample == 0:
 	case s.rtt == 0:
-		s.rtt = sample
+		s.rtt, s.least = sample, sample
 	default:
-		s.rtt = (3*s.rtt + sample) / 4
+		s.rtt, s.least = (3*s.rtt+sample)/4, min(sample, s.least+s.least/256+1)
 	}
 }
 

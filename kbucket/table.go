@@ -170,13 +170,15 @@ type Standing struct {
 	Proven  bool          // it has answered us at some time
 	Suspect bool          // its last request failed
 	RTT     time.Duration // zero if none was measured
+	// LeastRTT is about the round trip when neither side is busy.
+	LeastRTT time.Duration
 }
 
 // Standing returns what the table knows of the peer at p.
 func (t *Table) Standing(p *Position) Standing {
 	if i := t.self.CommonBits(p); i < len(t.buckets) {
 		if s := t.buckets[i].slot(p); s != nil {
-			return Standing{s.contact, t.buckets[i].member(p) >= 0, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond}
+			return Standing{s.contact, t.buckets[i].member(p) >= 0, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond, time.Duration(s.least) * time.Microsecond}
 		}
 	}
 	return Standing{}

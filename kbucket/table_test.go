@@ -264,7 +264,7 @@ func TestRoundTripIsSmoothed(t *testing.T) {
 	for _, rtt := range []time.Duration{100 * time.Millisecond, 0, 500 * time.Millisecond} {
 		f.Seen(c, Sighting{At: epoch(), RTT: rtt})
 	}
-	if got := f.Standing(c.Position()).RTT; got != 200*time.Millisecond {
+	if got := f.Standing(c.Position()); got.RTT != 200*time.Millisecond || got.LeastRTT > 101*time.Millisecond {
 		t.Fatal(got)
 	}
 }

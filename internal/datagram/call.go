@@ -2,7 +2,6 @@ package datagram
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -19,8 +18,6 @@ import (
 )
 
 const (
-	// maxPaths is how many of a peer's addresses a first packet goes to.
-	maxPaths = 4
 	// So many reads to a stranger each get a handshake: two lookups, which may send
 	// pairs. More wait for one of those.
 	maxOpening = 4
@@ -87,49 +84,6 @@ type Call struct {
 	done     bool
 	reply    message
 	from     netip.AddrPort
-}
-
-// paths returns the ways to c that the gater allows, none if datagrams are not for c.
-func (e *Endpoint) paths(c *kbucket.Contact) (paths []path) {
-	if _, ok := protocol.KeyOf(c.ID()); !ok || !c.Datagrams() {
-		return nil
-	}
-	for raw := range c.RawAddrs() {
-		addr, _ := kbucket.EndpointOf(raw)
-		if p := (path{socket: e.socketFor(addr), remote: addr}); p.socket != nil && e.gate.mayCall(c.ID(), p) {
-			paths = append(paths, p)
-		}
-	}
-	if len(paths) > maxPaths { // a machine may have any number of private addresses
-		slices.SortStableFunc(paths, func(a, b path) int {
-			return cmp.Compare(protocol.ScopeOfIP(a.remote.Addr()), protocol.ScopeOfIP(b.remote.Addr()))
-		})
-		paths = append(paths[:maxPaths-1], paths[len(paths)-1])
-	}
-	return paths
-}
-
-// Reaches reports whether Call would try datagrams, for a request that fits one.
-func (e *Endpoint) Reaches(c *kbucket.Contact) bool {
-	if len(e.paths(c)) == 0 {
-		return false
-	}
-	e.initiator.mu.Lock()
-	defer e.initiator.mu.Unlock()
-	l, known := e.initiator.links.Peek(c.ID())
-	return !known || !time.Now().Before(l.avoidUntil)
-}
-
-// Session returns the address at which a session to a peer is up.
-func (e *Endpoint) Session(id peer.ID) (addr netip.AddrPort, ok bool) {
-	e.initiator.mu.Lock()
-	defer e.initiator.mu.Unlock()
-	if l, known := e.initiator.links.Peek(id); known {
-		if s, _ := l.best(nil, time.Now()); s != nil {
-			return s.channel.path.remote, true
-		}
-	}
-	return netip.AddrPort{}, false
 }
 
 // Call prepares a request, which Wait sends. It returns nil if it needs a stream.

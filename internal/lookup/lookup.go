@@ -90,6 +90,7 @@ type Config struct {
 type Lookup struct {
 	config     Config
 	candidates []*Candidate // nearest first
+	seeds      []Candidate  // one allocation for them all
 	requests   int
 	answers    int
 	// Open sets these.
@@ -104,7 +105,7 @@ type Lookup struct {
 
 // New starts a lookup from the given seeds.
 func New(config Config, seeds []*kbucket.Contact) *Lookup {
-	l := &Lookup{config: config, stretch: 1, candidates: make([]*Candidate, 0, len(seeds))}
+	l := &Lookup{config: config, stretch: 1, candidates: make([]*Candidate, 0, len(seeds)), seeds: make([]Candidate, len(seeds))}
 	for _, c := range seeds {
 		l.add(c, nil)
 	}
@@ -260,9 +261,12 @@ func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) {
 		return l.config.Target.Compare(c.Contact.Position(), contact.Position())
 	})
 	if !known {
-		c := &Candidate{Contact: contact, Via: via, Hop: 1}
-		if via != nil {
-			c.Hop = via.Hop + 1
+		var c *Candidate
+		if via == nil {
+			c = &l.seeds[len(l.candidates)]
+			c.Contact, c.Hop = contact, 1
+		} else {
+			c = &Candidate{Contact: contact, Via: via, Hop: via.Hop + 1}
 		}
 		l.candidates = slices.Insert(l.candidates, i, c)
 		return
@@ -275,57 +279,3 @@ func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) {
 		}
 	}
 }
-
-// Front returns the Width closest candidates that have not been given up,
-// nearest first. Once the lookup is done, they are its result.
-func (l *Lookup) Front() []*Candidate { return l.closest(false) }
-
-// Prospects returns the front, and a stand-in for each of its slow candidates.
-func (l *Lookup) Prospects() []*Candidate { return l.closest(true) }
-
-func (l *Lookup) closest(standIns bool) []*Candidate {
-	found, wanted := make([]*Candidate, 0, l.config.Width), l.config.Width
-	for _, c := range l.candidates {
-		if wanted == 0 {
-			break
-		}
-		if l.out(c) {
-			continue
-		}
-		if found = append(found, c); c.State != Slow || !standIns {
-			wanted--
-		}
-	}
-	return found
-}
-
-// out reports whether c cannot be part of the result.
-func (l *Lookup) out(c *Candidate) bool {
-	return c.GivenUp() || c.State == Heard && l.requests >= maxRequests
-}
-
-// Done reports whether the whole front has answered.
-func (l *Lookup) Done() bool {
-	wanted := l.config.Width
-	for _, c := range l.candidates {
-		if l.out(c) {
-			continue
-		} else if wanted--; c.State != Answered || wanted == 0 {
-			return c.State == Answered
-		}
-	}
-	return true
-}
-
-// Settled reports whether the front is unlikely to get closer: the table covered
-// it, or it holds a neighbour of the target, or every peer that anyone knows of.
-func (l *Lookup) Settled() bool {
-	front := l.Front()
-	return l.covered || l.answers > 0 && len(front) < l.config.Width ||
-		slices.ContainsFunc(front, func(c *Candidate) bool { return c.Neighbour }) ||
-		l.Done()
-}
-
-// Candidates returns every peer that the lookup knows, nearest first. The
-// caller must not change the slice.
-func (l *Lookup) Candidates() []*Candidate { return l.candidates }

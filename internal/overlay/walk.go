@@ -103,7 +103,7 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 func (o *Overlay) delay(c *kbucket.Contact, step time.Duration) time.Duration {
 	if c.ID() == o.config.Self {
 		return min(step, 1)
-	} else if step = cmp.Or(o.Standing(c).RTT, step); o.config.Network.Direct(c) {
+	} else if step = cmp.Or(o.Standing(c).LeastRTT, step); o.config.Network.Direct(c) {
 		return step
 	}
 	return 2 * step

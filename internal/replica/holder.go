@@ -24,8 +24,10 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 		return nil, err
 	}
 	if request.Server != nil && !from.Replayable {
-		r.Servers.Seen(request.Server, from.IP)
-		r.Met(request.Server, from.IP)
+		// Reads are most requests, and any other tells the standard table as much.
+		if r.Servers.Seen(request.Server, from.IP); request.Class() != protocol.Searching {
+			r.Met(request.Server, from.IP)
+		}
 	}
 	reply := r.answer(from.ID, request)
 	reply.Pack = from.Datagram

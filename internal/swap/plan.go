@@ -23,6 +23,9 @@ const (
 	// All providers together owe one block, or what arrives in backlog. A sender
 	// gives up on a block after 86 s, so on a slow link many at once would never end.
 	minBudget, backlog = 1 << 20, 20 * time.Second
+	// A race may add to that, up to what arrives in raceBacklog.
+	raceBacklog = 75 * time.Second
+	fading      = 2500 * time.Millisecond
 	// One that has been silent for quiet takes none of the link.
 	quiet = time.Second
 
@@ -81,7 +84,7 @@ type plan struct {
 	sources []*source
 	wants   map[cid.Cid]*want
 	queue   []*want // those that nobody owes, most urgent first
-	// arrived is the bytes of the last few seconds, fading by 1/e in backlog/8.
+	// arrived is the bytes of the last few seconds, of which 1/e is left after fading.
 	arrived float64
 	faded   time.Time
 	// dropped has the providers that were given up since the driver last looked.
@@ -188,18 +191,22 @@ func (p *plan) heard(from peer.ID, bytes int, now time.Time) {
 	if s := p.source(from); s != nil && bytes > 0 {
 		s.silent = now
 	}
-	p.arrived, p.faded = p.arrived*math.Exp(-8*now.Sub(p.faded).Seconds()/backlog.Seconds())+float64(bytes), now
+	p.arrived, p.faded = p.arrived*math.Exp(-now.Sub(p.faded).Seconds()/fading.Seconds())+float64(bytes), now
 }
 
-// room returns how many more bytes the providers may owe together.
-func (p *plan) room(now time.Time) int {
-	room := max(minBudget, int(min(8*p.arrived, 1<<30)))
+// busy returns how many providers are sending, and what those owe.
+func (p *plan) busy(now time.Time) (sources, owed int) {
 	for _, s := range p.sources {
-		if now.Sub(s.silent) < quiet {
-			room -= s.bytes
+		if len(s.owes) > 0 && now.Sub(s.silent) < quiet {
+			sources, owed = sources+1, owed+s.bytes
 		}
 	}
-	return room
+	return sources, owed
+}
+
+// carries returns how many bytes arrive in the given time, at the present rate.
+func (p *plan) carries(d time.Duration) int {
+	return int(min(p.arrived*d.Seconds()/fading.Seconds(), 1<<30))
 }
 
 func (p *plan) drop(s *source, why error) {
@@ -252,8 +259,8 @@ func (p *plan) hedge(idle *source, now time.Time) {
 			}
 			late = late && now.Sub(since) >= wait
 		}
-		// One block over the budget is what tells a slow provider from a slow link.
-		if late && idle.fits(w) && p.room(now) >= 0 {
+		// Only a race tells a slow provider from a slow link, so one is always allowed.
+		if sources, owed := p.busy(now); late && idle.fits(w) && (sources <= 1 || owed+w.size <= p.carries(raceBacklog)) {
 			idle.ask(w, now)
 		}
 	}
@@ -263,7 +270,8 @@ func (p *plan) hedge(idle *source, now time.Time) {
 // If all lack some block, it drops them, to make room for others.
 func (p *plan) assign(now time.Time) {
 	var lacked *want
-	room := p.room(now)
+	_, owed := p.busy(now)
+	room := max(minBudget, p.carries(backlog)) - owed
 	p.queue = slices.DeleteFunc(p.queue, func(w *want) bool {
 		var best *source
 		candidates := 0

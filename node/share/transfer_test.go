@@ -61,6 +61,15 @@ func TestSlowAndDeadProvidersCostNoLongStall(t *testing.T) {
 	})
 }
 
+func TestFastProviderIsFoundAmongSlowOnes(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 6}, func(w *world) {
+		root := w.providers(8*mib, share.MinRate, share.MinRate, share.MinRate, share.MinRate, 0)
+		if took := w.timed(func() { w.fetch(5, root, "out", share.FetchOptions{}) }); took > 10*time.Second {
+			w.t.Fatalf("it took %v", took)
+		}
+	})
+}
+
 func TestOnlyProviderMayBeSlow(t *testing.T) {
 	simulate(t, testnet.Config{Peers: 2}, func(w *world) {
 		w.fetch(1, w.providers(mib+1, share.MinRate), "out", share.FetchOptions{})
