@@ -112,7 +112,7 @@ func (o *Overlay) Seen(c *kbucket.Contact, from netip.Addr) {
 }
 
 func (o *Overlay) see(c *kbucket.Contact, seen kbucket.Sighting) (admitted bool) {
-	o.roster.saw(c.ID(), seen.At)
+	o.roster.saw(c.ID(), o.position.Distance(c.Position()), seen.At)
 	return o.table.Seen(c, seen)
 }
 
@@ -120,7 +120,7 @@ func (o *Overlay) see(c *kbucket.Contact, seen kbucket.Sighting) (admitted bool)
 // Its silence is then no sign that we are cut off.
 func (o *Overlay) Left(id peer.ID) {
 	o.mu.Lock()
-	delete(o.roster.seen, id)
+	o.roster.forget(id)
 	o.mu.Unlock()
 	o.Vanished(id)
 }

@@ -13,8 +13,9 @@ const (
 	knownFor = time.Hour
 	// maxKnown is twice R, which is all that a verdict counts to.
 	maxKnown = 2 * placement.R
-	// A server keeps its place until it has missed a refresh and a probe, since the
-	// node keeps a connection to it.
+	// The node keeps a connection to each, so a server gives up its place only to a
+	// nearer one, which spreads those connections over the swarm, or when it has
+	// missed a refresh and a probe.
 	replaceAfter = 20 * time.Minute
 )
 
@@ -24,6 +25,7 @@ const (
 // concurrent use.
 type roster struct {
 	seen    map[peer.ID]time.Duration // by the roster's clock
+	far     map[peer.ID]float64       // the distance of those in seen, where it is known
 	clock   time.Duration
 	clockAt time.Time
 	cutOff  bool
@@ -31,7 +33,7 @@ type roster struct {
 
 // newRoster takes how long each server has been silent.
 func newRoster(silent map[peer.ID]time.Duration, now time.Time) *roster {
-	r := &roster{seen: map[peer.ID]time.Duration{}, clockAt: now}
+	r := &roster{seen: map[peer.ID]time.Duration{}, far: map[peer.ID]float64{}, clockAt: now}
 	for id, age := range silent {
 		r.seen[id] = -age
 	}
@@ -45,21 +47,29 @@ func (r *roster) advance(now time.Time) {
 	r.clockAt = now
 }
 
-func (r *roster) saw(id peer.ID, now time.Time) {
+func (r *roster) saw(id peer.ID, distance float64, now time.Time) {
 	r.advance(now)
 	if _, known := r.seen[id]; !known && len(r.seen) >= maxKnown {
-		var oldest peer.ID
+		worst, worstDistance := id, distance
 		for other, at := range r.seen {
-			if oldest == "" || at < r.seen[oldest] {
-				oldest = other
+			if r.clock-at >= replaceAfter {
+				worst = other
+				break
+			} else if r.far[other] > worstDistance {
+				worst, worstDistance = other, r.far[other]
 			}
 		}
-		if r.clock-r.seen[oldest] < replaceAfter {
+		if worst == id {
 			return
 		}
-		delete(r.seen, oldest)
+		r.forget(worst)
 	}
-	r.seen[id] = r.clock
+	r.seen[id], r.far[id] = r.clock, distance
+}
+
+func (r *roster) forget(id peer.ID) {
+	delete(r.seen, id)
+	delete(r.far, id)
 }
 
 func (r *roster) silences(now time.Time) map[peer.ID]time.Duration {

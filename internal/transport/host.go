@@ -33,8 +33,10 @@ import (
 )
 
 const (
-	// The connection manager trims from highWater to lowWater.
-	lowWater, highWater = 160, 256
+	// The connection manager trims from highWater to lowWater. That must be well
+	// under the 192 inbound connections that the limits allow, or a bootstrap peer
+	// would fill up with idle ones and refuse every newcomer.
+	lowWater, highWater = 96, 128
 	// A lookup's connections are worth keeping for the write that follows, not
 	// for libp2p's default of a minute.
 	connectionGrace = 20 * time.Second
