@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/multiformats/go-multihash"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/testnet"
@@ -28,7 +28,7 @@ type world struct {
 func simulate(t *testing.T, config testnet.Config, script func(w world)) {
 	t.Helper()
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		config.Network = testnet.NewSimnet(testnet.Link{MinRTT: 20 * time.Millisecond, MaxRTT: 180 * time.Millisecond, Seed: config.Seed})
 		defer config.Network.Close()
 		swarm, err := testnet.Start(t.Context(), config)

@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -109,7 +109,7 @@ func TestEmptyLogsFromAKillDoNotBlockOpening(t *testing.T) {
 }
 
 func TestFolderIsLockedWhileOpen(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s := open(t, Config{Dir: dir})
 		_, err := Open(Config{Dir: dir})
@@ -125,7 +125,7 @@ func TestFolderIsLockedWhileOpen(t *testing.T) {
 }
 
 func TestDiskShrinksAfterExpiry(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s := open(t, Config{Dir: dir})
 		tableBytes := func() (total int64) {

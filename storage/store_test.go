@@ -9,12 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -57,7 +57,7 @@ func entry(t *testing.T, by byte, key string, sequence uint64, life time.Duratio
 func onBothEngines(t *testing.T, test func(t *testing.T, config Config)) {
 	t.Helper()
 	for name, dir := range map[string]string{"memory": "", "disk": t.TempDir()} {
-		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, Config{Dir: dir}) }) })
+		t.Run(name, func(t *testing.T) { bubble.Test(t, func(t *testing.T) { test(t, Config{Dir: dir}) }) })
 	}
 }
 
@@ -187,7 +187,7 @@ func metered(t *testing.T) (*Store, *meter) {
 }
 
 func TestWaitingWritesShareACommit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s, m := metered(t)
 		var writers sync.WaitGroup
 		for i := range 64 {
@@ -206,7 +206,7 @@ func TestWaitingWritesShareACommit(t *testing.T) {
 }
 
 func TestFillingDiskRefusesGrowthFirst(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s, m := metered(t)
 		ok(t, s.PutEntries(entry(t, 0, "a", 1, time.Hour, 100)))
 		m.room.Store(diskReserve - 1)

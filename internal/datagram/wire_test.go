@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/connmgr"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -44,7 +44,7 @@ type wire struct {
 
 func onWire(t *testing.T, script func(w *wire, client, server *testPeer)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &wire{t: t, sockets: map[netip.AddrPort]*testConn{}}
 		t.Cleanup(w.flying.Wait)
 		script(w, w.peer(1, address(1), nil), w.peer(2, address(2), nil))

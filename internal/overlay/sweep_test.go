@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 )
@@ -48,7 +48,7 @@ func (m *model) find(ctx context.Context, _ *kbucket.Contact, key string) ([]*kb
 }
 
 func TestSweepsKeepUpWithTheSwarmGently(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		m := &model{requests: map[int64]int{}}
 		m.grow(500)
 		o := New(Config{Self: "self", Network: m, Find: m.find, Bootstrap: slices.Clone(m.peers[:1]), Changed: func(peer.ID, bool) {}})

@@ -5,10 +5,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ringkad/ringkad/internal/bubble"
 )
 
 func TestPoolIsBoundedLetsIdleWorkersGoAndCloses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		group := NewGroup()
 		pool, release := NewPool(group, 2), make(chan struct{})
 		wait := func(context.Context) { <-release }

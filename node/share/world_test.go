@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/ipfs/go-cid"
 
+	"github.com/ringkad/ringkad/internal/bubble"
 	"github.com/ringkad/ringkad/node/share"
 	"github.com/ringkad/ringkad/testnet"
 )
@@ -33,7 +33,7 @@ type world struct {
 func simulate(t *testing.T, config testnet.Config, script func(w *world)) {
 	t.Helper()
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		config.Network = testnet.NewSimnet(testnet.Link{MinRTT: 10 * time.Millisecond, MaxRTT: 30 * time.Millisecond})
 		defer config.Network.Close()
 		swarm, err := testnet.Start(t.Context(), config)
