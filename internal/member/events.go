@@ -22,7 +22,8 @@ const eventBuffer = 256
 // watchHost learns of servers from identify, and of the host's own addresses
 // and, if followNAT is set, its reachability.
 func (m *Member) watchHost(followNAT bool) error {
-	h := m.config.Host
+	// Any caller of Self moves LastSelf on, so the last change is kept here.
+	h, greeted := m.config.Host, m.network.LastSelf()
 	events, err := h.EventBus().Subscribe([]any{
 		new(event.EvtPeerIdentificationCompleted), new(event.EvtLocalAddressesUpdated), new(event.EvtLocalReachabilityChanged),
 	}, eventbus.BufSize(eventBuffer))
@@ -48,7 +49,8 @@ func (m *Member) watchHost(followNAT bool) error {
 				case event.EvtPeerIdentificationCompleted:
 					m.identified(e.Conn, e.ListenAddrs, e.Protocols)
 				case event.EvtLocalAddressesUpdated:
-					if before := m.network.LastSelf(); !m.network.Self().SameAddrs(before) {
+					if self := m.network.Self(); !self.SameAddrs(greeted) {
+						greeted = self
 						m.network.Greet()
 						m.Rejoin() // the neighbours are those who are asked for our addresses
 					}
