@@ -4,15 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/ringkad/ringkad/internal/replica"
+	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -32,6 +30,10 @@ type Entry struct {
 	Expires  time.Time
 	// Reference says that Value is the CID, as text, of shared content.
 	Reference bool
+	// Counter says that Value is Count, in decimal. A total of several publishers'
+	// counts has no Publisher, and it Expires with the first of its shares.
+	Counter bool
+	Count   int64
 	// Stale says that the node is cut off, so there may be a newer version.
 	Stale bool
 }
@@ -44,131 +46,97 @@ type Receipt struct {
 	Holders   int // servers that are to hold it: 8, or all of a smaller swarm
 	Sequence  uint64
 	Expires   time.Time
-}
-
-// Option adjusts Publish, Lookup, Delete and their kin. One that makes no sense
-// for a call is an error.
-type Option func(*options)
-
-type options struct {
-	subkey    string
-	ttl       *time.Duration
-	by        peer.ID
-	signer    crypto.PrivKey
-	reference bool
-}
-
-// Subkey addresses one of many entries under a key. They share its holders.
-func Subkey(subkey string) Option { return func(o *options) { o.subkey = subkey } }
-
-// TTL makes a published entry expire after d. Without it the node renews the
-// entry while it runs, and the entry lives 7 days beyond.
-func TTL(d time.Duration) Option { return func(o *options) { o.ttl = &d } }
-
-// By reads only the given publisher's entry.
-func By(publisher peer.ID) Option { return func(o *options) { o.by = publisher } }
-
-// As writes under a key that several nodes may share. To renew the entry, the
-// node keeps the key in its data folder.
-func As(key crypto.PrivKey) Option { return func(o *options) { o.signer = key } }
-
-// Reference marks a published value as the CID, in text, of shared content.
-func Reference() Option { return func(o *options) { o.reference = true } }
-
-func apply(opts []Option) (o options) {
-	for _, opt := range opts {
-		opt(&o)
-	}
-	return o
+	// Count is what an Add has brought this publisher's count to.
+	Count int64
 }
 
 // Publish stores value under key, replacing this publisher's earlier entry
 // there. It returns once a majority of the key's holders has it on disk.
 func (n *Node) Publish(ctx context.Context, key string, value []byte, opts ...Option) (Receipt, error) {
-	o := apply(opts)
-	change := replica.Change{Kind: protocol.Value, Key: key, Value: value}
-	if o.reference {
-		change.Kind = protocol.Reference
-	}
-	if o.ttl != nil {
-		if change.TTL = *o.ttl; change.TTL <= 0 || change.TTL > protocol.MaxTTL {
-			return Receipt{}, invalid(fmt.Errorf("a ttl must be above zero and at most 10 years, not %v", change.TTL))
-		}
-	}
-	return n.write(ctx, change, o)
+	r := n.one(ctx, Op{Verb: Put, Key: key, Value: value}, apply(opts))
+	return r.Receipt, r.Err
 }
 
-// Delete removes this publisher's entry under key; those of others stay. It
-// returns ErrNotFound if the publisher has none there.
+// Delete removes this publisher's value or count under key; those of others stay.
+// It returns ErrNotFound if the publisher has none there.
 func (n *Node) Delete(ctx context.Context, key string, opts ...Option) (Receipt, error) {
-	o := apply(opts)
-	if o.ttl != nil || o.reference {
-		return Receipt{}, invalid(errors.New("the options TTL and Reference are for Publish"))
-	}
-	return n.write(ctx, replica.Change{Kind: protocol.Tombstone, Key: key}, o)
+	r := n.one(ctx, Op{Verb: Del, Key: key}, apply(opts))
+	return r.Receipt, r.Err
 }
 
-func (n *Node) write(ctx context.Context, change replica.Change, o options) (Receipt, error) {
-	change.Subkey, change.Signer = o.subkey, cmp.Or(o.signer, n.publisher)
-	if o.by != "" {
-		return Receipt{}, invalid(errors.New("the option By is for reads; a write names its publisher with As"))
-	}
-	if err := cmp.Or(protocol.CheckKey(change.Key, change.Subkey), change.Kind.CheckValue(change.Value)); err != nil {
-		return Receipt{}, invalid(err)
-	}
-	if err := n.member.Settled(ctx); err != nil {
-		return Receipt{}, err
-	}
-	r, err := n.entries.Write(ctx, change)
-	if r.Entry == nil {
-		return Receipt{}, err
-	}
-	return Receipt{r.Entry.Publisher, r.Copies, r.Holders, r.Entry.Sequence, r.Entry.Expires}, err
+// Add adds amount, which may be negative, to the counter under key. Each node adds
+// to a share of its own, so none loses another's count, and Lookup returns their sum.
+// A failure that is worth a retry is an *AddError.
+func (n *Node) Add(ctx context.Context, key string, amount int64, opts ...Option) (Receipt, error) {
+	r := n.one(ctx, Op{Verb: Add, Key: key, N: amount}, apply(opts))
+	return r.Receipt, r.Err
 }
 
-// Lookup returns the entry under key. It returns ErrNotFound if there is none,
-// and a *ConflictError if publishers have different values there: anyone can
-// write to any key, so name the publisher that you trust with By.
+// Lookup returns the entry under key, or the total of its counter. It returns
+// ErrNotFound if there is none, and a *ConflictError if publishers have different
+// values there: anyone can write to any key, so name the publisher that you trust with By.
 func (n *Node) Lookup(ctx context.Context, key string, opts ...Option) (Entry, error) {
-	entries, err := n.LookupAll(ctx, key, opts...)
+	r := n.one(ctx, Op{Verb: Get, Key: key}, apply(opts))
+	return r.Entry, r.Err
+}
+
+// LookupAll returns every publisher's value or count under key, or ErrNotFound.
+func (n *Node) LookupAll(ctx context.Context, key string, opts ...Option) ([]Entry, error) {
+	r := n.one(ctx, Op{Verb: Get, Key: key}, apply(opts))
+	if len(r.Entries) > 0 {
+		return r.Entries, nil
+	}
+	return nil, r.Err
+}
+
+// Publisher returns the id under which the node writes, given the same As, if any.
+func (n *Node) Publisher(opts ...Option) (peer.ID, error) {
+	if key := cmp.Or(apply(opts).signer, n.publisher); key != nil {
+		return peer.IDFromPrivateKey(key)
+	}
+	return n.ID(), nil
+}
+
+// Agree returns what Lookup makes of the entries of one subkey, of which there must
+// be at least one.
+func Agree(entries []Entry) (Entry, error) {
+	first := entries[0]
+	if slices.ContainsFunc(entries, func(e Entry) bool {
+		return e.Counter != first.Counter || !e.Counter && (e.Reference != first.Reference || !bytes.Equal(e.Value, first.Value))
+	}) {
+		return Entry{}, &ConflictError{entries}
+	}
+	if !first.Counter {
+		return first, nil
+	}
+	counts := make(ledger.Records, len(entries))
+	for i, e := range entries {
+		counts[i] = ledger.Record{Publisher: e.Publisher, Header: protocol.Header{
+			Kind: protocol.Counter, Key: e.Key, Subkey: e.Subkey, Count: e.Count, Sequence: e.Sequence, Expires: e.Expires,
+		}}
+	}
+	sum, err := ledger.Sum(counts)
 	if err != nil {
 		return Entry{}, err
 	}
-	first := entries[0]
-	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Reference != first.Reference || !bytes.Equal(e.Value, first.Value) }) {
-		return Entry{}, &ConflictError{entries}
-	}
-	return first, nil
+	return entryOf(sum, first.Stale), nil
 }
 
-// LookupAll returns every publisher's entry under key, or ErrNotFound.
-func (n *Node) LookupAll(ctx context.Context, key string, opts ...Option) ([]Entry, error) {
-	call, err := n.prepareRead(ctx, key, opts)
-	if err != nil {
-		return nil, err
+func entriesOf(records ledger.Records, stale bool) []Entry {
+	entries := make([]Entry, len(records))
+	for i, r := range records {
+		entries[i] = entryOf(r, stale)
 	}
-	found, stale, err := n.entries.Read(ctx, call)
-	if err != nil {
-		return nil, err
-	}
-	entries := make([]Entry, len(found))
-	for i, e := range found {
-		entries[i] = Entry{
-			Key: e.Key, Subkey: e.Subkey, Value: append([]byte{}, e.Value()...), Publisher: e.Publisher,
-			Sequence: e.Sequence, Expires: e.Expires, Reference: e.Kind == protocol.Reference, Stale: stale,
-		}
-	}
-	return entries, nil
+	return entries
 }
 
-func (n *Node) prepareRead(ctx context.Context, key string, opts []Option) (protocol.Read, error) {
-	o := apply(opts)
-	call := protocol.Read{Key: key, Subkey: o.subkey, Publisher: o.by}
-	if o.ttl != nil || o.signer != nil || o.reference {
-		return call, invalid(errors.New("the options TTL, As and Reference are for writes"))
+func entryOf(r ledger.Record, stale bool) Entry {
+	e := Entry{
+		Key: r.Key, Subkey: r.Subkey, Value: append([]byte{}, r.Value...), Publisher: r.Publisher, Sequence: r.Sequence,
+		Expires: r.Expires, Reference: r.Kind == protocol.Reference, Counter: r.Kind == protocol.Counter, Count: r.Count, Stale: stale,
 	}
-	if err := call.Check(); err != nil {
-		return call, invalid(err)
+	if e.Counter {
+		e.Value = strconv.AppendInt(nil, e.Count, 10)
 	}
-	return call, n.member.Settled(ctx)
+	return e
 }

@@ -73,7 +73,7 @@ func providerKey(c cid.Cid) (string, error) {
 func (n *Node) Provide(ctx context.Context, c cid.Cid, announce bool) error {
 	key, err := providerKey(c)
 	if err == nil && announce {
-		_, err = n.dht.Provide(ctx, key)
+		err = n.dht.Provide(ctx, key)[0].Err
 	} else if err == nil {
 		err = n.dht.ProvideLocally(key)
 	}
@@ -88,7 +88,8 @@ func (n *Node) Announce(ctx context.Context, c cid.Cid) (copies int, err error) 
 	if err != nil {
 		return 0, err
 	}
-	return n.dht.Provide(ctx, key)
+	a := n.dht.Provide(ctx, key)[0]
+	return a.Copies, a.Err
 }
 
 // Unprovide stops announcing c, or returns ErrNotFound if it was not. Others
@@ -170,11 +171,10 @@ func (n *Node) checkSearch(key string, opts []routing.Option) (offline bool, err
 // the node ends.
 func stream[T any](ctx context.Context, n *Node, search func(ctx context.Context, send func(T))) <-chan T {
 	results := make(chan T)
-	if !n.searches.Go(func(open context.Context) {
+	if !n.searches.Go(func(context.Context) {
 		defer close(results)
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := n.searches.Within(ctx)
 		defer cancel()
-		defer context.AfterFunc(open, cancel)()
 		search(ctx, func(result T) {
 			select {
 			case results <- result:

@@ -56,8 +56,11 @@ type Version struct {
 // Trace looks key up among the ringkad servers, and reports every request and
 // who holds what. It changes nothing. With ErrCutOff it still returns the trace.
 func (n *Node) Trace(ctx context.Context, key string, opts ...Option) (Trace, error) {
-	call, err := n.prepareRead(ctx, key, opts)
-	if err != nil {
+	o := apply(opts)
+	call := protocol.Read{Key: key, Subkey: o.subkey, Publisher: o.by}
+	if err := cmp.Or(o.only("Trace", "Subkey", "By"), invalid(call.Check())); err != nil {
+		return Trace{}, err
+	} else if err := n.member.Settled(ctx); err != nil {
 		return Trace{}, err
 	}
 	start, now, target := time.Now(), n.store.Now(), kbucket.PositionOf(key)

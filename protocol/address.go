@@ -39,6 +39,33 @@ func (a Address) By(publisher peer.ID) Address {
 	return a + Address([]byte{byte(len(publisher))}) + Address(publisher)
 }
 
+// Slot is an address under a known key.
+type Slot struct {
+	Subkey    string
+	Publisher peer.ID
+	Writer    string
+}
+
+// Under returns the slot's address under a key.
+func (s Slot) Under(key string) Address {
+	return SubkeyAddress(key, s.Subkey).By(s.Publisher) + Address(s.Writer)
+}
+
+// Compare orders slots as their addresses are.
+func (s Slot) Compare(t Slot) int {
+	return cmp.Or(
+		strings.Compare(s.Subkey, t.Subkey), cmp.Compare(len(s.Publisher), len(t.Publisher)),
+		cmp.Compare(s.Publisher, t.Publisher), strings.Compare(s.Writer, t.Writer),
+	)
+}
+
+// Interval is the addresses that start with Prefix, from From up to but without
+// To. An empty bound is none.
+type Interval struct {
+	Prefix, From, To Address
+	Reverse          bool
+}
+
 // Within reports whether a starts with prefix.
 func (a Address) Within(prefix Address) bool {
 	return strings.HasPrefix(string(a), string(prefix))

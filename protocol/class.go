@@ -12,6 +12,9 @@ const (
 	Bulk                   // its reply is large or slow, so it needs a stream
 )
 
+// fewEntries is about how many small entries a reply in datagrams holds.
+const fewEntries = 16
+
 // ReadOnly reports whether answering such a request changes nothing.
 func (c Class) ReadOnly() bool { return c <= Searching }
 
@@ -30,12 +33,20 @@ func (m *KadMessage) Class() Class {
 // Class returns r's class. Compare counts as a change, since a server that
 // catches up must be known to a neighbour by the time that it answers.
 func (r Request) Class() Class {
-	switch r.Call.(type) {
+	switch call := r.Call.(type) {
 	case Find:
 		return Routing
 	case Read:
+		if call.Span != nil && (call.Span.Page == 0 || call.Span.Page > fewEntries) {
+			return Bulk
+		}
 		return Searching
-	case List, Fetch, Have, Pull:
+	case Bundle:
+		if len(call.Calls) > fewEntries {
+			return Bulk
+		}
+		return Changing
+	case List, Fetch, Have, Pull, Poll:
 		return Bulk
 	default:
 		return Changing

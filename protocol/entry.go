@@ -20,6 +20,9 @@ const (
 	// MaxValue is the longest value, in bytes.
 	MaxValue = 64 << 10
 
+	// WriterBytes is the length of a writer's id.
+	WriterBytes = 8
+
 	entryFormat = 1
 	// The largest keys that libp2p accepts, RSA of 8,192 bits, fit these.
 	maxHeader    = 2*MaxKey + 2048
@@ -40,6 +43,7 @@ type Kind uint32
 const (
 	Value     Kind = 1 // bytes
 	Tombstone Kind = 2 // a deletion, with no value
+	Counter   Kind = 3 // one writer's share of a count, with no value
 	Reference Kind = 4 // the CID, as text, of shared content
 )
 
@@ -47,7 +51,11 @@ const (
 type Header struct {
 	Kind        Kind
 	Key, Subkey string
-	Sequence    uint64
+	// Writer is set for a counter's share and for its tombstone. It tells apart
+	// the machines that count under one publishing key.
+	Writer   string
+	Count    int64
+	Sequence uint64
 	// Expires is when the value stops being returned. From then until KeepUntil
 	// the entry acts as a tombstone, so that nothing it replaced comes back.
 	Expires, KeepUntil time.Time
@@ -86,6 +94,9 @@ func CheckKey(key, subkey string) error {
 	return nil
 }
 
+// HasValue reports whether entries of kind k carry bytes.
+func (k Kind) HasValue() bool { return k == Value || k == Reference }
+
 // CheckValue returns an error if value does not suit an entry of kind k.
 func (k Kind) CheckValue(value []byte) error {
 	if len(value) > MaxValue {
@@ -109,7 +120,7 @@ func Sign(swarm Swarm, key crypto.PrivKey, h Header, value []byte) (*Entry, erro
 	signed := marshal(&pb.Header{
 		Format: entryFormat, Kind: uint32(h.Kind), Key: []byte(h.Key), Subkey: []byte(h.Subkey),
 		PublicKey: publicKey, Sequence: h.Sequence, Expires: h.Expires.UnixNano(), KeepUntil: h.KeepUntil.UnixNano(),
-		Renewed: h.Renewed, ValueSize: uint32(len(value)), ValueHash: valueHash[:],
+		Writer: []byte(h.Writer), Count: h.Count, Renewed: h.Renewed, ValueSize: uint32(len(value)), ValueHash: valueHash[:],
 	})
 	signature, err := key.Sign(signingInput(swarm, signed))
 	if err != nil {
@@ -139,7 +150,10 @@ func (e *Entry) Verify(swarm Swarm) error {
 }
 
 // Address returns the entry's place.
-func (e *Entry) Address() Address { return SubkeyAddress(e.Key, e.Subkey).By(e.Publisher) }
+func (e *Entry) Address() Address { return e.Slot().Under(e.Key) }
+
+// Slot returns the entry's place under its key.
+func (e *Entry) Slot() Slot { return Slot{e.Subkey, e.Publisher, e.Writer} }
 
 // Version returns the entry's rank among those of its address. A nil entry
 // has the zero Version.
@@ -166,6 +180,9 @@ func (e *Entry) Value() []byte { return e.value }
 
 // Whole reports whether the entry carries its value.
 func (e *Entry) Whole() bool { return len(e.value) == e.valueSize }
+
+// ValueSize returns the length of the value, whether or not e carries it.
+func (e *Entry) ValueSize() int { return e.valueSize }
 
 // WithoutValue returns the entry's signed header alone.
 func (e *Entry) WithoutValue() *Entry {
@@ -205,6 +222,7 @@ func decodeEntry(wire *pb.Entry) (*Entry, error) {
 		Header: Header{
 			Kind: Kind(h.GetKind()), Key: string(h.GetKey()), Subkey: string(h.GetSubkey()), Sequence: h.GetSequence(),
 			Expires: time.Unix(0, h.GetExpires()), KeepUntil: time.Unix(0, h.GetKeepUntil()), Renewed: h.GetRenewed(),
+			Writer: string(h.GetWriter()), Count: h.GetCount(),
 		},
 		signed: wire.GetHeader(), signature: wire.GetSignature(), digest: sha256.Sum256(wire.GetHeader()),
 		value: wire.GetValue(), valueSize: int(h.GetValueSize()), valueHash: h.GetValueHash(), publicKey: h.GetPublicKey(),
@@ -237,11 +255,13 @@ func (e *Entry) check(h *pb.Header) error {
 	switch {
 	case h.GetFormat() != entryFormat:
 		return fmt.Errorf("entry format %d is unknown", h.GetFormat())
-	case e.Kind != Value && e.Kind != Tombstone && e.Kind != Reference:
+	case e.Kind < Value || e.Kind > Reference:
 		return fmt.Errorf("entry kind %d is unknown", e.Kind)
-	case len(h.GetWriter()) > 0:
-		return errors.New("this kind of entry has no writer")
-	case h.GetValueSize() > MaxValue || e.Kind == Tombstone && e.valueSize > 0:
+	case e.Writer != "" && (len(e.Writer) != WriterBytes || e.Kind.HasValue()) || e.Writer == "" && e.Kind == Counter:
+		return errors.New("a counter's share needs a writer, and a value has none")
+	case e.Count != 0 && e.Kind != Counter:
+		return errors.New("this kind of entry has no count")
+	case h.GetValueSize() > MaxValue || !e.Kind.HasValue() && e.valueSize > 0:
 		return fmt.Errorf("a value of %d bytes is too long for its kind", h.GetValueSize())
 	case e.Sequence == 0 || h.GetExpires() <= 0 || e.KeepUntil.Before(e.Expires):
 		return errors.New("an entry needs a sequence and an expiry, and must be kept until then")

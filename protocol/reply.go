@@ -25,6 +25,9 @@ type Reply struct {
 	Covered      int // how many of a Fetch's addresses this reply deals with
 	Pulled       int // how many entries a Pull brought
 	Standing     Standing
+	Parts        []*Reply // to as many of a Bundle's calls as fit
+	Cursor       uint64   // for the next Poll
+	Missed       bool     // changes since a Poll's cursor are not known
 	// Pack shortens Closer in a way that only the senders of datagrams know.
 	Pack bool
 }
@@ -44,6 +47,9 @@ func (r *Reply) Frame(to Scope) []byte {
 		Covered:      uint32(r.Covered),
 		Pulled:       uint32(r.Pulled),
 		Standing:     r.Standing.encode(),
+		Parts:        encodeParts(r.Parts),
+		Cursor:       r.Cursor,
+		Missed:       r.Missed,
 	})
 }
 
@@ -59,8 +65,11 @@ func DecodeReply(body []byte, from Scope) (*Reply, error) {
 		Behind:  wire.GetBehind(),
 		Covered: int(min(wire.GetCovered(), MaxAddressBytes)),
 		Pulled:  int(wire.GetPulled()),
+		Cursor:  wire.GetCursor(),
+		Missed:  wire.GetMissed(),
 	}
-	var errs [5]error
+	var errs [6]error
+	r.Parts, errs[5] = decodeParts(wire.GetParts())
 	r.Entries, errs[0] = decodeEach(wire.GetEntries(), decodeEntry)
 	r.Next, errs[1] = decodeCursor(wire.GetNext())
 	r.Fingerprints, errs[2] = decodeEach(wire.GetFingerprints(), decodeFingerprint)

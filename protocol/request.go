@@ -1,8 +1,6 @@
 package protocol
 
 import (
-	"errors"
-
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -25,45 +23,14 @@ type Call interface {
 // Find asks for the servers closest to a key.
 type Find struct{ Key string }
 
-// Read asks for the closest servers, and for a page of the entries under a
-// key and subkey. Large values are left out.
-type Read struct {
-	Key, Subkey string
-	Publisher   peer.ID // empty for all
-	After       Address // the previous page's Next
-	NoValues    bool    // leave out small values too
-	// Known has the tags of up to MaxKnown servers that the reply need not name.
-	Known []uint64
-}
-
-// MaxKnown is how many tags of a Read count.
-const MaxKnown = 2 * kbucket.K
-
 // Write asks the receiver to store a whole entry.
 type Write struct{ Entry *Entry }
 
 // Leave says that the sender is stopping in good order.
 type Leave struct{}
 
-// Prefix returns the start of the addresses that r asks for.
-func (r Read) Prefix() Address { return SubkeyAddress(r.Key, r.Subkey).By(r.Publisher) }
-
-// Check returns an error if r is outside the limits.
-func (r Read) Check() error {
-	if len(r.Publisher) > maxPeerID {
-		return errors.New("the publisher is too long to be a peer id")
-	}
-	return CheckKey(r.Key, r.Subkey)
-}
-
 func (f Find) encode(into *pb.Request, _ Scope) {
 	into.Call = &pb.Request_Find{Find: &pb.Find{Key: []byte(f.Key)}}
-}
-
-func (r Read) encode(into *pb.Request, _ Scope) {
-	into.Call = &pb.Request_Read{Read: &pb.Read{
-		Key: []byte(r.Key), Subkey: []byte(r.Subkey), Publisher: []byte(r.Publisher), After: []byte(r.After), NoValues: r.NoValues, Known: r.Known,
-	}}
 }
 
 func (w Write) encode(into *pb.Request, _ Scope) {
@@ -115,19 +82,13 @@ func decodeCall(wire *pb.Request, from Scope) (Call, error) {
 		return Write{entry}, err
 	case *pb.Request_Leave:
 		return Leave{}, nil
+	case *pb.Request_Bundle:
+		return decodeBundle(call.Bundle)
+	case *pb.Request_Poll:
+		return decodePoll(call.Poll)
 	default:
 		return decodeRepairCall(wire, from)
 	}
-}
-
-func decodeRead(wire *pb.Read) (Call, error) {
-	after, err := decodeCursor(wire.GetAfter())
-	known := wire.GetKnown()[:min(len(wire.GetKnown()), MaxKnown)]
-	r := Read{string(wire.GetKey()), string(wire.GetSubkey()), peer.ID(wire.GetPublisher()), after, wire.GetNoValues(), known}
-	if err := r.Check(); err != nil {
-		return nil, malformed("%v", err)
-	}
-	return r, err
 }
 
 func encodeEach[T, W any](items []T, encode func(T) W) []W {

@@ -162,9 +162,17 @@ func (t *diskTxn) get(key string, found func([]byte) error) error {
 }
 
 func (t *diskTxn) scan(prefix, from string, visit func(string, []byte) error) error {
-	it := t.txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	return t.walk(badger.IteratorOptions{Prefix: []byte(prefix)}, max(prefix, from), visit)
+}
+
+func (t *diskTxn) scanBack(prefix, below string, visit func(string, []byte) error) error {
+	return t.walk(badger.IteratorOptions{Prefix: []byte(prefix), Reverse: true}, below, except(below, visit))
+}
+
+func (t *diskTxn) walk(options badger.IteratorOptions, start string, visit func(string, []byte) error) error {
+	it := t.txn.NewIterator(options)
 	defer it.Close()
-	for it.Seek([]byte(max(prefix, from))); it.Valid(); it.Next() {
+	for it.Seek([]byte(start)); it.Valid(); it.Next() {
 		item := it.Item()
 		if err := item.Value(func(value []byte) error { return visit(string(item.Key()), value) }); err != nil {
 			return ignoreStop(err)

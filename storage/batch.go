@@ -27,6 +27,7 @@ type batch struct {
 
 	counters  map[string]*counter
 	cells     map[string]protocol.Fingerprint // changes, not totals
+	stored    []protocol.Address
 	bytes     int
 	firstDrop int64 // the earliest end among the rows that were seen
 	removed   bool
@@ -159,6 +160,8 @@ func (b *batch) account(key string, r row, sign int64) {
 		change := version.Digest.Fingerprint()
 		if sign < 0 {
 			change = protocol.Fingerprint{}.Minus(change)
+		} else {
+			b.stored = append(b.stored, protocol.Address(address))
 		}
 		for length := 1; length <= cellBytes; length++ {
 			cell := cellKey(address[:length])

@@ -27,6 +27,8 @@ type snapshot interface {
 	// scan visits the keys that have the prefix, in order, starting at from,
 	// until visit returns an error. errStop ends it without one.
 	scan(prefix, from string, visit func(key string, value []byte) error) error
+	// scanBack is scan downwards, from the last key that sorts before below.
+	scanBack(prefix, below string, visit func(key string, value []byte) error) error
 }
 
 type transaction interface {
@@ -42,6 +44,15 @@ func ignoreStop(err error) error {
 		return nil
 	}
 	return err
+}
+
+func except(skipped string, visit func(string, []byte) error) func(string, []byte) error {
+	return func(key string, value []byte) error {
+		if key == skipped {
+			return nil
+		}
+		return visit(key, value)
+	}
 }
 
 // memory is the engine of a node with no data folder. An idle badger holds
@@ -85,8 +96,16 @@ func (t *tree) get(key string, found func([]byte) error) error {
 	return nil
 }
 
-func (t *tree) scan(prefix, from string, visit func(string, []byte) error) (err error) {
-	t.rows.Ascend(pair{key: max(prefix, from)}, func(p pair) bool {
+func (t *tree) scan(prefix, from string, visit func(string, []byte) error) error {
+	return walk(t.rows.Ascend, prefix, max(prefix, from), visit)
+}
+
+func (t *tree) scanBack(prefix, below string, visit func(string, []byte) error) error {
+	return walk(t.rows.Descend, prefix, below, except(below, visit))
+}
+
+func walk(order func(pair, func(pair) bool), prefix, start string, visit func(string, []byte) error) (err error) {
+	order(pair{key: start}, func(p pair) bool {
 		if !strings.HasPrefix(p.key, prefix) {
 			return false
 		}

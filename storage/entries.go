@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -15,7 +17,10 @@ const cellBytes = 2
 
 // PutEntries stores whole, verified entries, each unless the same version or
 // a newer one is held. It returns the first refusal, and stores the rest.
-func (s *Store) PutEntries(entries ...*protocol.Entry) error {
+func (s *Store) PutEntries(entries ...*protocol.Entry) error { return cmp.Or(s.PutEach(entries)...) }
+
+// PutEach is PutEntries with an outcome for each.
+func (s *Store) PutEach(entries []*protocol.Entry) []error {
 	changes := make([]func(*batch) error, len(entries))
 	for i, e := range entries {
 		key := entrySpace + string(e.Address())
@@ -27,8 +32,12 @@ func (s *Store) PutEntries(entries ...*protocol.Entry) error {
 			})
 		}
 	}
-	return s.commit(changes...)
+	return s.commitEach(changes)
 }
+
+// Observe has stored told the address of each new version, once it can be read.
+// It runs on the writer, so it must not block. There is one observer.
+func (s *Store) Observe(stored func([]protocol.Address)) { s.observer.Store(&stored) }
 
 // DropEntries removes this store's copies of exactly the given versions.
 func (s *Store) DropEntries(stamps ...protocol.Stamp) error {
@@ -61,17 +70,28 @@ func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {
 	return e, err
 }
 
-// Entries visits, in order, the entries whose address starts with prefix and
-// sorts behind cursor, until visit returns false.
-func (s *Store) Entries(prefix, cursor protocol.Address, visit func(*protocol.Entry) bool) error {
+// Entries visits the entries in an interval, in its order, until visit returns false.
+func (s *Store) Entries(in protocol.Interval, visit func(*protocol.Entry) bool) error {
+	// No address has 0xff so many times in a row.
+	const pastAll = 2 * protocol.MaxKey
+	prefix, from, to := entrySpace+string(in.Prefix), entrySpace+string(in.From), entrySpace+string(in.To)
+	rows := keptRows(s.Now(), func(key string, r row) error {
+		if key < from || in.To != "" && key >= to {
+			return errStop
+		}
+		e, err := r.entry()
+		if err == nil && !visit(e) {
+			return errStop
+		}
+		return err
+	})
 	return s.view(func(v snapshot) error {
-		return scanRows(v, entrySpace+string(prefix), after(entrySpace+string(cursor)), s.Now(), func(_ string, r row) error {
-			e, err := r.entry()
-			if err == nil && !visit(e) {
-				return errStop
-			}
-			return err
-		})
+		if !in.Reverse {
+			return v.scan(prefix, from, rows)
+		} else if in.To == "" {
+			return v.scanBack(prefix, prefix+strings.Repeat("\xff", pastAll), rows)
+		}
+		return v.scanBack(prefix, to, rows)
 	})
 }
 

@@ -51,10 +51,14 @@ func providerKey(key string, provider peer.ID) string {
 	return hashed(hashed(providerSpace, key), string(provider))
 }
 
-// PutProvider records, until it expires, that a peer provides key.
-func (s *Store) PutProvider(key string, provider *kbucket.Contact, expires time.Time) error {
+// PutProvider records, until it expires, that a peer provides each of some keys.
+func (s *Store) PutProvider(provider *kbucket.Contact, expires time.Time, keys ...string) error {
 	r := row{expires.UnixNano(), provider.ID(), protocol.MarshalContact(provider)}
-	return s.commit(func(b *batch) error { return b.put(providerKey(key, provider.ID()), r, nil) })
+	changes := make([]func(*batch) error, len(keys))
+	for i, key := range keys {
+		changes[i] = func(b *batch) error { return b.put(providerKey(key, provider.ID()), r, nil) }
+	}
+	return s.commit(changes...)
 }
 
 // DeleteProvider undoes PutProvider.

@@ -69,13 +69,17 @@ func getRow(v snapshot, key string, now time.Time, found func(row) error) error 
 
 // scanRows visits the rows that are still kept.
 func scanRows(v snapshot, prefix, from string, now time.Time, visit func(key string, r row) error) error {
-	return v.scan(prefix, from, func(key string, value []byte) error {
+	return v.scan(prefix, from, keptRows(now, visit))
+}
+
+func keptRows(now time.Time, visit func(key string, r row) error) func(string, []byte) error {
+	return func(key string, value []byte) error {
 		r, err := decodeRow(value)
 		if err != nil || !r.kept(now) {
 			return err
 		}
 		return visit(key, r)
-	})
+	}
 }
 
 // after returns the first key that sorts behind key.

@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/protocol"
 )
 
 // The quotas of a Config that names none.
@@ -67,13 +68,14 @@ type Config struct {
 
 // Store is a node's storage. It is safe for concurrent use.
 type Store struct {
-	config  Config
-	engine  engine
-	lock    *flock.Flock // nil in memory
-	tasks   *task.Group  // the writer, and every view in progress
-	writes  chan write
-	bytes   atomic.Int64 // the committed total that counts against the quota
-	changes atomic.Uint64
+	config   Config
+	engine   engine
+	lock     *flock.Flock // nil in memory
+	tasks    *task.Group  // the writer, and every view in progress
+	writes   chan *write
+	bytes    atomic.Int64 // the committed total that counts against the quota
+	changes  atomic.Uint64
+	observer atomic.Pointer[func([]protocol.Address)]
 }
 
 // Open opens the store, and holds its folder against other processes until Close.
@@ -101,7 +103,7 @@ func start(config Config, e engine, held *flock.Flock) (*Store, error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	s := &Store{config: config, engine: e, lock: held, tasks: task.NewGroup(), writes: make(chan write, maxWaiting)}
+	s := &Store{config: config, engine: e, lock: held, tasks: task.NewGroup(), writes: make(chan *write, maxWaiting)}
 	if err := s.view(func(v snapshot) error {
 		total, err := readCounter(v, totalKey)
 		s.bytes.Store(total)

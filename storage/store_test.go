@@ -82,7 +82,7 @@ func TestStoreFollowsAModel(t *testing.T) {
 			time.Sleep(3*time.Second + sweepLag/2)
 			maps.DeleteFunc(model, func(_ protocol.Address, e *protocol.Entry) bool { return !time.Now().Before(e.KeepUntil) })
 			var held []protocol.Address
-			ok(t, s.Entries("", "", func(e *protocol.Entry) bool {
+			ok(t, s.Entries(protocol.Interval{}, func(e *protocol.Entry) bool {
 				held = append(held, e.Address())
 				return e.Version() == model[e.Address()].Version()
 			}))
@@ -125,7 +125,7 @@ func TestExpiryIsExact(t *testing.T) {
 		defer s.Close()
 		const life = 1500 * time.Millisecond
 		e := entry(t, 0, "k", 1, life, 1)
-		ok(t, errors.Join(s.PutEntries(e), s.PutRecord(protocol.Record{Key: "k"}, "p", e.KeepUntil, nil), s.PutProvider("k", kbucket.NewContact(e.Publisher, nil), e.KeepUntil)))
+		ok(t, errors.Join(s.PutEntries(e), s.PutRecord(protocol.Record{Key: "k"}, "p", e.KeepUntil, nil), s.PutProvider(kbucket.NewContact(e.Publisher, nil), e.KeepUntil, "k")))
 		for _, step := range []struct {
 			wait time.Duration
 			kept bool
@@ -226,7 +226,7 @@ func TestEveryProviderOfACrowdGetsItsTurn(t *testing.T) {
 	var asker peer.ID
 	for i := range 10 {
 		asker, _ = peer.IDFromPrivateKey(publisher(byte(i)))
-		ok(t, s.PutProvider("k", kbucket.NewContact(asker, nil), time.Now().Add(time.Hour)))
+		ok(t, s.PutProvider(kbucket.NewContact(asker, nil), time.Now().Add(time.Hour), "k"))
 	}
 	seen := map[peer.ID]bool{}
 	for range 2000 {

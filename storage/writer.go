@@ -1,8 +1,10 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/task"
@@ -23,45 +25,42 @@ const (
 	never = math.MaxInt64
 )
 
-// write is a change that waits for the writer. If apply refuses, it must not
-// have changed anything.
+// write is some changes that wait for the writer. One that refuses must not have
+// changed anything.
 type write struct {
-	apply func(*batch) error
-	done  chan<- error // has room for the result
+	changes []func(*batch) error
+	results []error // of those that have been applied
+	done    chan struct{}
 }
 
 // commit runs the changes in order and returns the first error, once those
-// that were accepted are on disk. It is not atomic.
-func (s *Store) commit(changes ...func(*batch) error) error {
-	closed := s.tasks.Context().Done()
-	done := make(chan error, len(changes))
-	for _, apply := range changes {
-		select {
-		case s.writes <- write{apply, done}:
-		case <-closed:
-			return task.ErrClosed
-		}
+// that were accepted are on disk. Only each by itself is atomic.
+func (s *Store) commit(changes ...func(*batch) error) error { return cmp.Or(s.commitEach(changes)...) }
+
+func (s *Store) commitEach(changes []func(*batch) error) []error {
+	if len(changes) == 0 {
+		return nil
 	}
-	var first error
-	for range changes {
+	w, closed := &write{changes, make([]error, 0, len(changes)), make(chan struct{})}, s.tasks.Context().Done()
+	select {
+	case s.writes <- w:
 		select {
-		case err := <-done:
-			if first == nil {
-				first = err
-			}
+		case <-w.done:
+			return w.results
 		case <-closed:
-			return task.ErrClosed
 		}
+	case <-closed:
 	}
-	return first
+	return slices.Repeat([]error{task.ErrClosed}, len(changes))
 }
 
 // writer is the state of the one goroutine that changes the store.
 type writer struct {
 	*Store
-	sweepAt   int64 // Unix nanoseconds
-	compactAt int64
-	liveBytes int64
+	sweepAt      int64 // Unix nanoseconds
+	compactAt    int64
+	liveBytes    int64
+	queue, ended []*write
 }
 
 func (s *Store) runWriter(ctx context.Context) {
@@ -73,7 +72,10 @@ func (s *Store) runWriter(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case first := <-s.writes:
-			w.fold(first)
+			for w.queue = append(w.queue, first); len(w.queue) > 0 && ctx.Err() == nil; {
+				w.fold()
+				w.tidy(w.Now())
+			}
 		case <-timer.C:
 			w.tidy(w.Now())
 		}
@@ -81,22 +83,47 @@ func (s *Store) runWriter(ctx context.Context) {
 	}
 }
 
-// fold commits first and whatever waits behind it with one sync.
-func (w *writer) fold(first write) {
-	writes, results := []write{first}, []error{nil}
+// fold commits the writes that are begun, and whatever waits behind them, with one
+// sync. Each long one gets a turn, so that it does not hold up the short ones.
+func (w *writer) fold() {
+	const turn = 256
+	var applied []*error
 	err := w.transact(func(b *batch) {
-		results[0] = first.apply(b)
-		for !b.full() && len(w.writes) > 0 {
-			next := <-w.writes
-			writes, results = append(writes, next), append(results, next.apply(b))
+		for !b.full() && w.admit() {
+			next := w.queue[0]
+			w.queue = w.queue[1:]
+			for i := 0; i < turn && !b.full() && len(next.results) < len(next.changes); i++ {
+				next.results = append(next.results, next.changes[len(next.results)](b))
+				applied = append(applied, &next.results[len(next.results)-1])
+			}
+			if len(next.results) < len(next.changes) {
+				w.queue = append(w.queue, next)
+			} else {
+				w.ended = append(w.ended, next)
+			}
 		}
 	})
-	for i, write := range writes {
-		if err != nil {
-			results[i] = err
+	if err != nil {
+		for _, result := range applied {
+			*result = err
 		}
-		write.done <- results[i]
+		for _, write := range w.queue {
+			write.results = append(write.results, slices.Repeat([]error{err}, len(write.changes)-len(write.results))...)
+		}
+		w.ended, w.queue = append(w.ended, w.queue...), nil
 	}
+	for _, write := range w.ended {
+		close(write.done)
+	}
+	w.ended = nil
+}
+
+// admit moves waiting writes to the queue, and reports whether it has any.
+func (w *writer) admit() bool {
+	for len(w.queue) < maxWaiting && len(w.writes) > 0 {
+		w.queue = append(w.queue, <-w.writes)
+	}
+	return len(w.queue) > 0
 }
 
 func (w *writer) transact(fill func(*batch)) error {
@@ -118,6 +145,9 @@ func (w *writer) transact(fill func(*batch)) error {
 	w.bytes.Store(b.counters[totalKey].value)
 	if len(b.cells) > 0 {
 		w.changes.Add(1)
+	}
+	if observe := w.observer.Load(); observe != nil && len(b.stored) > 0 {
+		(*observe)(b.stored)
 	}
 	w.liveBytes = b.counters[totalKey].value + b.counters[noteBytesKey].value
 	if b.firstDrop != never {

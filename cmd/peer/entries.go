@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/spf13/cobra"
@@ -48,10 +47,12 @@ For anything larger, use "peer share".`,
 		Example: `  peer put greeting hello
   peer put config --ttl 12h < config.json
   peer put services 10.0.0.7:5432 --subkey postgres
+  peer put ann@example.org Ann --index users
   peer put -- offset -7`,
 		Args: arguments(1, 2),
 	}
-	cmd.Flags().Var(parsed[time.Duration]{&p.TTL, api.ParseTTL}, "ttl", "expire after this `time`, such as 90s or 7d")
+	ttlFlag(cmd, &p, "the entry")
+	indexFlag(cmd, &p)
 	keyFlag(cmd, &p.Signer)
 	return onKey(cmd, &p, func(ctx context.Context, rest []string) error {
 		value, err := c.readValue(ctx, rest)
@@ -71,8 +72,8 @@ func (c *cli) readValue(ctx context.Context, args []string) ([]byte, error) {
 	source := c.in
 	if len(args) > 0 {
 		source = strings.NewReader(args[0])
-	} else if f, ok := c.in.(*os.File); ok && isTerminal(f) {
-		fmt.Fprintln(c.log, "Type the value, and end it with Ctrl-D.")
+	} else {
+		c.prompt("Type the value, and end it with Ctrl-D.")
 	}
 	// A read of stdin cannot be cancelled, and there is nothing to clean up yet.
 	defer context.AfterFunc(ctx, func() { os.Exit(exitFailed) })()
@@ -83,16 +84,24 @@ func (c *cli) readValue(ctx context.Context, args []string) ([]byte, error) {
 	return value, usage(protocol.Value.CheckValue(value))
 }
 
+func (c *cli) prompt(text string) {
+	if f, ok := c.in.(*os.File); ok && isTerminal(f) {
+		fmt.Fprintln(c.log, text)
+	}
+}
+
 func (c *cli) showReceipt(verb string, r api.Receipt) error {
-	return show(c, r, func(w io.Writer) {
-		fmt.Fprintf(w, "%s on %d of %s", verb, r.Copies, plural(r.Holders, "holder", "holders"))
-		if r.Copies < r.Holders {
-			fmt.Fprint(w, " so far")
-		} else if r.Holders == 1 {
-			fmt.Fprint(w, " (a swarm of one)")
-		}
-		fmt.Fprintf(w, ", as publisher %s\n", r.Publisher)
-	})
+	return show(c, r, func(w io.Writer) { describeReceipt(w, verb, r) })
+}
+
+func describeReceipt(w io.Writer, verb string, r api.Receipt) {
+	fmt.Fprintf(w, "%s on %d of %s", verb, r.Copies, plural(r.Holders, "holder", "holders"))
+	if r.Copies < r.Holders {
+		fmt.Fprint(w, " so far")
+	} else if r.Holders == 1 {
+		fmt.Fprint(w, " (a swarm of one)")
+	}
+	fmt.Fprintf(w, ", as publisher %s\n", r.Publisher)
 }
 
 func (c *cli) del() *cobra.Command {
@@ -100,10 +109,11 @@ func (c *cli) del() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "del KEY",
 		Short:   "Delete this publisher's entry",
-		Long:    "Delete this publisher's entry. Those of other publishers stay.",
+		Long:    "Delete this publisher's value or count. Those of other publishers stay.",
 		Example: "  peer del greeting\n  peer del services --subkey postgres",
 		Args:    arguments(1, 1),
 	}
+	indexFlag(cmd, &p)
 	keyFlag(cmd, &p.Signer)
 	return onKey(cmd, &p, func(ctx context.Context, _ []string) error {
 		receipt, err := c.client().Delete(ctx, p)
@@ -119,7 +129,7 @@ func (c *cli) get() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "get KEY",
-		Short: "Print a value",
+		Short: "Print a value, or a counter's total",
 		Long: `Print a value: its exact bytes, or, on a terminal, with control characters escaped.
 
 Anyone can write to any key. If publishers disagree, get lists them and exits
@@ -128,7 +138,8 @@ with 4. Name the one that you trust with --by.`,
 		Args:    arguments(1, 1),
 	}
 	byFlag(cmd, &p)
-	cmd.Flags().BoolVar(&all, "all", false, "list every publisher's value")
+	indexFlag(cmd, &p)
+	cmd.Flags().BoolVar(&all, "all", false, "list every publisher's value or count")
 	return onKey(cmd, &p, func(ctx context.Context, _ []string) error {
 		get := c.getOne
 		if all {
@@ -186,6 +197,9 @@ func describeKey(p api.Params) string {
 	text := fmt.Sprintf("%.80q", p.Key)
 	if p.Subkey != "" {
 		text += fmt.Sprintf(", subkey %.80q", p.Subkey)
+	}
+	if p.Index != "" {
+		text += fmt.Sprintf(" in index %.80q", p.Index)
 	}
 	if p.By != "" {
 		text += " by " + p.By.String()

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringkad/ringkad/internal/api"
-	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/node/share"
 )
 
@@ -117,7 +116,7 @@ func (c *cli) fetchToPath(ctx context.Context, p api.Params, output string) (err
 	if bar.clear(); err != nil {
 		if errors.Is(err, context.Canceled) {
 			fmt.Fprintln(c.log, "peer: the same command goes on from here")
-		} else if errors.Is(err, node.ErrInvalid) && strings.HasSuffix(err.Error(), share.ErrExists.Error()) {
+		} else if errors.Is(err, share.ErrExists) {
 			err = describedError{err, err.Error() + "; choose another path, or replace it with --force"}
 		}
 		return c.listPublishers(err)

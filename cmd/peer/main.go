@@ -49,6 +49,7 @@ type cli struct {
 
 func (c *cli) execute(ctx context.Context, args []string) int {
 	root := c.root()
+	shieldNegatives(root, args)
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.log)
@@ -57,11 +58,15 @@ func (c *cli) execute(ctx context.Context, args []string) int {
 		return 0
 	}
 	code, advice := c.explain(cmd, err)
-	if errors.Is(err, context.Canceled) {
-		err = errors.New("interrupted")
-	}
-	fmt.Fprintf(c.log, "peer: %s\n%s", escape(err.Error()), advice)
+	fmt.Fprintf(c.log, "peer: %s\n%s", escape(describe(err)), advice)
 	return code
+}
+
+func describe(err error) string {
+	if errors.Is(err, context.Canceled) && !errors.As(err, new(describedError)) {
+		return "interrupted"
+	}
+	return err.Error()
 }
 
 // explain returns an error's exit code, and a line on what to do about it.
@@ -146,7 +151,7 @@ Exit codes: 0 done; 1 failed, or could not find out; 2 wrong usage or input;
 		commands []*cobra.Command
 	}{
 		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.bench(), c.key()}},
-		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.trace()}},
+		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.add(), c.scan(), c.watch(), c.batch(), c.trace()}},
 		{"Files:", []*cobra.Command{c.share(), c.shares(), c.unshare(), c.fetch()}},
 		{"Peers and providers:", []*cobra.Command{c.provide(), c.providers(), c.findPeer(), c.closest()}},
 		{"Local swarms:", []*cobra.Command{c.demo(), c.testnet()}},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/spf13/cobra"
 
 	"github.com/ringkad/ringkad/internal/api"
@@ -59,7 +60,7 @@ func (c *cli) providers() *cobra.Command {
 		Use: "providers CID", Short: "List the peers that provide some content",
 		Example: "  peer providers " + exampleCID + "\n  peer providers --limit 1 " + exampleCID,
 	}
-	cmd.Flags().IntVar(&p.Limit, "limit", 0, "stop at this `number` of providers")
+	limitFlag(cmd, &p.Limit, "providers")
 	return onArgument(cmd, &p.CID, api.ParseCID, func(ctx context.Context) error {
 		found, err := c.client().Providers(ctx, p)
 		if err != nil {
@@ -70,15 +71,15 @@ func (c *cli) providers() *cobra.Command {
 }
 
 func (c *cli) findPeer() *cobra.Command {
-	var p api.Params
+	var id peer.ID
 	cmd := &cobra.Command{
 		Use: "findpeer ID", Short: "Find a peer's addresses",
 		Example: "  peer findpeer 12D3KooWLU2znyJMtDiHArqAGbZn8CgUGp92kxDBtefftEEaHSZS",
 	}
-	return onArgument(cmd, &p.Peer, api.ParsePeer, func(ctx context.Context) error {
-		found, err := c.client().FindPeer(ctx, p)
+	return onArgument(cmd, &id, api.ParsePeer, func(ctx context.Context) error {
+		found, err := c.client().FindPeer(ctx, api.Params{ID: id.String()})
 		if err != nil {
-			return ifNone(err, "the swarm does not know peer %s", p.Peer)
+			return ifNone(err, "the swarm does not know peer %s", id)
 		}
 		return show(c, found, func(w io.Writer) { listPeers(w, found) })
 	})

@@ -43,23 +43,25 @@ type Client struct {
 	Reuse *http.Transport
 }
 
+func noBody() io.Reader { return nil }
+
 // call sends a request that is answered promptly, in JSON.
 func call[T any](ctx context.Context, c Client, method, path string, p Params, body []byte) (result T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startWait+requestTimeout+readTimeout)
 	defer cancel()
-	err = c.do(ctx, method, path, p, body, func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(&result) })
+	err = c.do(ctx, method, path, p, func() io.Reader { return bytes.NewReader(body) }, func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(&result) })
 	return result, err
 }
 
 // do sends a request once the peer serves, and has read take a reply of success.
 // The files of a peer that was killed lead nowhere, or to a stranger, so it goes
 // by the folder's lock.
-func (c Client) do(ctx context.Context, method, path string, p Params, body []byte, read func(*http.Response) error) (err error) {
+func (c Client) do(ctx context.Context, method, path string, p Params, body func() io.Reader, read func(*http.Response) error) (err error) {
 	for start := time.Now(); ; {
 		_, running := storage.Owner(c.Dir)
 		if running {
 			var response *http.Response
-			if response, err = c.send(ctx, method, path, p, body); err == nil {
+			if response, err = c.send(ctx, method, path, p, body()); err == nil {
 				defer response.Body.Close()
 				if err = read(response); err == nil {
 					_, _ = io.Copy(io.Discard, response.Body) // so that the connection can be used again
@@ -89,7 +91,7 @@ func notServing(err error) bool {
 	return ok && dial.Op == "dial" || errors.Is(err, fs.ErrNotExist)
 }
 
-func (c Client) send(ctx context.Context, method, path string, p Params, body []byte) (*http.Response, error) {
+func (c Client) send(ctx context.Context, method, path string, p Params, body io.Reader) (*http.Response, error) {
 	url, err := os.ReadFile(filepath.Join(c.Dir, urlFile))
 	if err != nil {
 		return nil, err
@@ -98,7 +100,7 @@ func (c Client) send(ctx context.Context, method, path string, p Params, body []
 	if err != nil {
 		return nil, err
 	}
-	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSpace(string(url))+path, bytes.NewReader(body))
+	r, err := http.NewRequestWithContext(ctx, method, strings.TrimSpace(string(url))+path, body)
 	if err != nil {
 		return nil, err
 	}

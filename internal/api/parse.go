@@ -1,7 +1,9 @@
 package api
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,4 +37,24 @@ func ParseCID(text string) (cid.Cid, error) {
 		return cid.Undef, fmt.Errorf("%.80q is not a CID: a right one is bafkreifjjcie6lypi6ny7amxnfftagclbuxndqonfipmb64f2km2devei4", text)
 	}
 	return c, nil
+}
+
+// ParseAmount reads what to add to a counter.
+func ParseAmount(text string) (int64, error) {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, fmt.Errorf("the amount %.40s does not fit 64 bits", text)
+	} else if err != nil {
+		return 0, fmt.Errorf("%.40q is not a whole number: a right one is 1 or -7", text)
+	}
+	return n, nil
+}
+
+// ParseLimit reads a limit on results. Zero is none.
+func ParseLimit(text string) (int, error) {
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 0 {
+		return 0, fmt.Errorf("limit %.40q is not a number from 0 up", text)
+	}
+	return limit, nil
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,13 +14,18 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/protocol"
 )
 
 // Params are the arguments of a request. Each operation reads those it needs.
 type Params struct {
 	Key, Subkey string
+	Index       string // if set, Key is that of an item in it
+	Span        node.Span
 	TTL         time.Duration
-	By, Peer    peer.ID
+	By          peer.ID
+	ID          string // of a peer to find, or of an add
+	N           *int64
 	CID         cid.Cid
 	Limit       int
 	Signer      crypto.PrivKey
@@ -38,9 +44,16 @@ func (p Params) options() []node.Option {
 	return options
 }
 
-// switches and amounts are the parameters that need no parser of their own.
+// texts, switches and amounts are the parameters that need no parser of their own.
+func (p *Params) texts() map[string]*string {
+	return map[string]*string{
+		"key": &p.Key, "subkey": &p.Subkey, "index": &p.Index, "id": &p.ID, "path": &p.Path, "within": &p.Within,
+		"prefix": &p.Span.Prefix, "from": &p.Span.From, "to": &p.Span.To,
+	}
+}
+
 func (p *Params) switches() map[string]*bool {
-	return map[string]*bool{"hidden": &p.Hidden, "force": &p.Force, "seed": &p.Seed, "progress": &p.Progress}
+	return map[string]*bool{"hidden": &p.Hidden, "force": &p.Force, "seed": &p.Seed, "progress": &p.Progress, "reverse": &p.Span.Reverse}
 }
 
 func (p *Params) amounts() map[string]*int64 {
@@ -54,15 +67,16 @@ func (p Params) encode(r *http.Request) error {
 			query.Set(name, value)
 		}
 	}
-	set("key", p.Key, p.Key != "")
-	set("subkey", p.Subkey, p.Subkey != "")
 	set("ttl", p.TTL.String(), p.TTL != 0)
 	set("by", p.By.String(), p.By != "")
-	set("id", p.Peer.String(), p.Peer != "")
 	set("cid", p.CID.String(), p.CID.Defined())
 	set("limit", strconv.Itoa(p.Limit), p.Limit != 0)
-	set("path", p.Path, p.Path != "")
-	set("within", p.Within, p.Within != "")
+	if p.N != nil {
+		query.Set("n", strconv.FormatInt(*p.N, 10))
+	}
+	for name, text := range p.texts() {
+		set(name, *text, *text != "")
+	}
 	for name, on := range p.switches() {
 		set(name, "true", *on)
 	}
@@ -81,6 +95,17 @@ func (p Params) encode(r *http.Request) error {
 type request struct {
 	*http.Request
 	Params
+}
+
+// value reads a body that is at most one value long.
+func (r *request) value() ([]byte, error) {
+	value, err := io.ReadAll(io.LimitReader(r.Body, node.MaxValue+1))
+	if err != nil {
+		return nil, badRequest(err)
+	} else if len(value) > node.MaxValue {
+		return nil, &Error{Status: http.StatusRequestEntityTooLarge, Message: protocol.ErrValueTooLarge.Error()}
+	}
+	return value, nil
 }
 
 func badRequest(err error) error { return &Error{Status: http.StatusBadRequest, Message: err.Error()} }
@@ -115,26 +140,17 @@ func parseRequest(r *http.Request) (*request, error) {
 
 func (p *Params) set(name, value string) (err error) {
 	switch name {
-	case "key":
-		p.Key = value
-	case "subkey":
-		p.Subkey = value
 	case "ttl":
 		p.TTL, err = ParseTTL(value)
 	case "by":
 		p.By, err = ParsePeer(value)
-	case "id":
-		p.Peer, err = ParsePeer(value)
+	case "n":
+		p.N = new(int64)
+		*p.N, err = ParseAmount(value)
 	case "cid":
 		p.CID, err = ParseCID(value)
 	case "limit":
-		if p.Limit, err = strconv.Atoi(value); err != nil || p.Limit < 0 {
-			err = fmt.Errorf("limit %q is not a number from 0 up", value)
-		}
-	case "path":
-		p.Path = value
-	case "within":
-		p.Within = value
+		p.Limit, err = ParseLimit(value)
 	default:
 		err = p.setPlain(name, value)
 	}
@@ -142,6 +158,10 @@ func (p *Params) set(name, value string) (err error) {
 }
 
 func (p *Params) setPlain(name, value string) (err error) {
+	if text := p.texts()[name]; text != nil {
+		*text = value
+		return nil
+	}
 	if on := p.switches()[name]; on != nil {
 		if *on, err = strconv.ParseBool(value); err != nil {
 			return fmt.Errorf("%s %q is not true or false", name, value)

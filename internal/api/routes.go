@@ -2,13 +2,12 @@ package api
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
@@ -27,6 +26,10 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("DELETE /v1/value", reply(s.delete))
 	mux.Handle("GET /v1/entry", reply(s.entry))
 	mux.Handle("GET /v1/entries", reply(s.entries))
+	mux.Handle("POST /v1/add", reply(s.add))
+	mux.Handle("GET /v1/range", lines(s, s.scan))
+	mux.Handle("GET /v1/watch", lines(s, s.watch))
+	mux.HandleFunc("POST /v1/batch", s.batch)
 	mux.Handle("GET /v1/trace", reply(s.trace))
 	mux.Handle("PUT /v1/providers", reply(s.provide))
 	mux.Handle("GET /v1/providers", reply(s.providers))
@@ -73,23 +76,23 @@ func (s *Server) ring(*request) (Ring, error) {
 }
 
 func (s *Server) put(r *request) (Receipt, error) {
-	value, err := io.ReadAll(r.Body)
-	if errors.As(err, new(*http.MaxBytesError)) {
-		return Receipt{}, &Error{Status: http.StatusRequestEntityTooLarge, Message: protocol.ErrValueTooLarge.Error()}
-	} else if err != nil {
-		return Receipt{}, badRequest(err)
+	value, err := r.value()
+	if err != nil {
+		return Receipt{}, err
 	}
-	receipt, err := s.node.Publish(r.Context(), r.Key, value, r.options()...)
-	return Receipt{receipt.Copies, receipt.Holders, receipt.Publisher, receipt.Sequence, receipt.Expires.UTC()}, err
+	result := s.do(r, node.Put, value)
+	return receiptOf(result.Receipt), result.Err
 }
 
 func (s *Server) delete(r *request) (Receipt, error) {
-	receipt, err := s.node.Delete(r.Context(), r.Key, r.options()...)
-	return Receipt{Copies: receipt.Copies, Holders: receipt.Holders, Publisher: receipt.Publisher, Sequence: receipt.Sequence}, err
+	result := s.do(r, node.Del, nil)
+	result.Receipt.Expires = time.Time{}
+	return receiptOf(result.Receipt), result.Err
 }
 
 func (s *Server) lookup(r *request) (node.Entry, error) {
-	return s.node.Lookup(r.Context(), r.Key, r.options()...)
+	result := s.do(r, node.Get, nil)
+	return result.Entry, result.Err
 }
 
 // value answers with the bytes themselves.
@@ -109,12 +112,15 @@ func (s *Server) value(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) entry(r *request) (Entry, error) {
 	e, err := s.lookup(r)
-	return entriesOf(e)[0], err
+	return entryOf(e), err
 }
 
 func (s *Server) entries(r *request) (Entries, error) {
-	found, err := s.node.LookupAll(r.Context(), r.Key, r.options()...)
-	return Entries{entriesOf(found...)}, err
+	result := s.do(r, node.Get, nil)
+	if len(result.Entries) == 0 {
+		return Entries{}, result.Err
+	}
+	return Entries{entriesOf(result.Entries)}, nil
 }
 
 func (s *Server) trace(r *request) (node.Trace, error) {
@@ -143,7 +149,11 @@ func (s *Server) providers(r *request) (Peers, error) {
 }
 
 func (s *Server) findPeer(r *request) (Peer, error) {
-	info, err := s.node.FindPeer(r.Context(), r.Peer)
+	id, err := ParsePeer(r.ID)
+	if err != nil {
+		return Peer{}, badRequest(err)
+	}
+	info, err := s.node.FindPeer(r.Context(), id)
 	return peerOf(info), err
 }
 

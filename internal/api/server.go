@@ -15,6 +15,7 @@ import (
 
 	"github.com/moby/sys/atomicwriter"
 
+	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/node/share"
 )
@@ -39,6 +40,8 @@ type Server struct {
 	token  string
 	http   http.Server
 	served chan error
+	// streams ends those that would never finish by themselves.
+	streams *task.Group
 }
 
 // Serve listens on loopback, and writes its address and a fresh token to the
@@ -50,6 +53,7 @@ func Serve(n *node.Node, shares *share.Service) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{node: n, shares: shares, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
+	s.streams = task.NewGroup()
 	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.guard(s.routes()), readTimeout, time.Minute
 	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
 		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
@@ -64,6 +68,7 @@ func Serve(n *node.Node, shares *share.Service) (*Server, error) {
 func (s *Server) Close() error {
 	_ = os.Remove(filepath.Join(s.dir, urlFile)) // clients go by the folder's lock, not by these
 	_ = os.Remove(filepath.Join(s.dir, tokenFile))
+	s.streams.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
@@ -86,7 +91,6 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.token)) != 1:
 			writeError(w, &Error{Status: http.StatusUnauthorized, Message: `send "Authorization: Bearer TOKEN", with the token in the data folder`})
 		default:
-			r.Body = http.MaxBytesReader(w, r.Body, node.MaxValue)
 			next.ServeHTTP(w, r)
 		}
 	})

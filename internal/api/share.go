@@ -88,8 +88,7 @@ type ListEntry struct {
 type event[T any] struct {
 	Progress *Progress `json:"progress,omitempty"`
 	Result   *T        `json:"result,omitempty"`
-	Failure  *Error    `json:"failure,omitempty"`
-	Status   int       `json:"status,omitempty"` // of the failure
+	failureLine
 }
 
 // transfer turns an operation that may take any time into a handler. If the request
@@ -105,7 +104,7 @@ func transfer[T any](operation func(*request, func(share.Progress)) (T, error)) 
 			writeResult(w, result, err)
 			return
 		}
-		w.Header().Set("Content-Type", "application/jsonl")
+		w.Header().Set("Content-Type", jsonLines)
 		lines, last := json.NewEncoder(w), time.Now()
 		result, err = operation(parsed, func(p share.Progress) {
 			if time.Since(last) >= progressEvery {
@@ -116,7 +115,7 @@ func transfer[T any](operation func(*request, func(share.Progress)) (T, error)) 
 		})
 		end := event[T]{Result: &result}
 		if err != nil {
-			end = event[T]{Failure: errorOf(err), Status: errorOf(err).Status}
+			end = event[T]{failureLine: failureLineOf(err)}
 		}
 		_ = lines.Encode(end)
 	}

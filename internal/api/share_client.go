@@ -15,15 +15,14 @@ import (
 // follow sends a request that may take any time, and shows its progress.
 func follow[T any](ctx context.Context, c Client, method, path string, p Params, progress func(Progress)) (result T, err error) {
 	p.Progress = true
-	err = c.do(ctx, method, path, p, nil, func(response *http.Response) error {
+	err = c.do(ctx, method, path, p, noBody, func(response *http.Response) error {
 		for lines := json.NewDecoder(response.Body); ; {
 			e := event[T]{}
 			switch err := lines.Decode(&e); {
 			case err != nil:
 				return c.brokeOff(ctx)
 			case e.Failure != nil:
-				e.Failure.Status = e.Status
-				return e.Failure
+				return e.err()
 			case e.Result != nil:
 				result = *e.Result
 				return nil
@@ -66,7 +65,7 @@ func (c Client) Listing(ctx context.Context, p Params) (Listing, error) {
 
 // Content copies a file to the writer that open returns for its size.
 func (c Client) Content(ctx context.Context, p Params, open func(size int64) io.Writer) error {
-	return c.do(ctx, http.MethodGet, "/v1/content", p, nil, func(response *http.Response) error {
+	return c.do(ctx, http.MethodGet, "/v1/content", p, noBody, func(response *http.Response) error {
 		size, _ := strconv.ParseInt(response.Header.Get(sizeHeader), 10, 64) // a wrong one shows below
 		copied, err := io.CopyBuffer(struct{ io.Writer }{open(size)}, response.Body, make([]byte, 1<<20))
 		if cause, quoted := strconv.Unquote(response.Trailer.Get(errorTrailer)); quoted == nil {

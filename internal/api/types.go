@@ -12,6 +12,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/share"
 )
 
 // keyHeader carries a publishing key, in base64, where a URL would be logged.
@@ -50,39 +51,58 @@ type Receipt struct {
 	Publisher peer.ID   `json:"publisher"`
 	Sequence  uint64    `json:"sequence"`
 	Expires   time.Time `json:"expires,omitzero"`
+	// Count is what an add has brought the publisher's count to.
+	Count *int64 `json:"count,omitempty"`
 }
 
-// Entry is one publisher's value. JSON strings hold only UTF-8, so any other
-// value is in Binary instead of Text.
+func receiptOf(r node.Receipt) Receipt {
+	return Receipt{r.Copies, r.Holders, r.Publisher, r.Sequence, r.Expires.UTC(), nil}
+}
+
+// Entry is one publisher's value, or a count. JSON strings hold only UTF-8, so any
+// other value is in Binary instead of Text.
 type Entry struct {
-	Publisher peer.ID   `json:"publisher"`
+	Publisher peer.ID   `json:"publisher,omitempty"` // a total of several has none
 	Text      *string   `json:"value,omitempty"`
 	Binary    []byte    `json:"value_base64,omitempty"`
-	Sequence  uint64    `json:"sequence"`
-	Expires   time.Time `json:"expires"`
+	Count     *int64    `json:"count,omitempty"`
+	Sequence  uint64    `json:"sequence,omitempty"`
+	Expires   time.Time `json:"expires,omitzero"`
 	Reference bool      `json:"reference,omitempty"`
 	Stale     bool      `json:"stale,omitempty"`
 }
 
-func entriesOf(found ...node.Entry) []Entry {
+func entryOf(e node.Entry) Entry {
+	entry := Entry{Publisher: e.Publisher, Sequence: e.Sequence, Expires: e.Expires.UTC(), Reference: e.Reference, Stale: e.Stale}
+	if entry.Text, entry.Binary = textOrBinary(e.Value); e.Counter {
+		entry.Count = &e.Count
+	}
+	return entry
+}
+
+func entriesOf(found []node.Entry) []Entry {
 	entries := make([]Entry, len(found))
 	for i, e := range found {
-		entries[i] = Entry{Publisher: e.Publisher, Sequence: e.Sequence, Expires: e.Expires.UTC(), Reference: e.Reference, Stale: e.Stale}
-		if utf8.Valid(e.Value) {
-			entries[i].Text = new(string(e.Value))
-		} else {
-			entries[i].Binary = e.Value
-		}
+		entries[i] = entryOf(e)
 	}
 	return entries
 }
 
 // Value returns the entry's bytes.
-func (e Entry) Value() []byte {
-	if e.Text != nil {
-		return []byte(*e.Text)
+func (e Entry) Value() []byte { return bytesOf(e.Text, e.Binary) }
+
+func textOrBinary(b []byte) (*string, []byte) {
+	if utf8.Valid(b) {
+		return new(string(b)), nil
 	}
-	return e.Binary
+	return nil, b
+}
+
+func bytesOf(text *string, binary []byte) []byte {
+	if text != nil {
+		return []byte(*text)
+	}
+	return binary
 }
 
 // Entries is the reply of /v1/entries.
@@ -120,6 +140,10 @@ type Error struct {
 	Message string `json:"error"`
 	// CutOff says that the cause is node.ErrCutOff.
 	CutOff bool `json:"cut_off,omitempty"`
+	// Exists says that the cause is share.ErrExists.
+	Exists bool `json:"exists,omitempty"`
+	// ID makes the retry of a failed add count once.
+	ID string `json:"id,omitempty"`
 	// Entries has the values in a conflict.
 	Entries []Entry `json:"entries,omitempty"`
 }
@@ -135,6 +159,8 @@ func (e *Error) Is(target error) bool {
 		return e.Status == http.StatusBadRequest || e.Status == http.StatusRequestEntityTooLarge
 	case node.ErrCutOff:
 		return e.CutOff
+	case share.ErrExists:
+		return e.Exists
 	}
 	return false
 }
@@ -143,9 +169,12 @@ func errorOf(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	e := &Error{Status: http.StatusServiceUnavailable, Message: err.Error(), CutOff: errors.Is(err, node.ErrCutOff)}
+	e := &Error{Status: http.StatusServiceUnavailable, Message: err.Error(), CutOff: errors.Is(err, node.ErrCutOff), Exists: errors.Is(err, share.ErrExists)}
+	if add, ok := errors.AsType[*node.AddError](err); ok {
+		e.ID = add.ID
+	}
 	if conflict, ok := errors.AsType[*node.ConflictError](err); ok {
-		e.Status, e.Entries = http.StatusConflict, entriesOf(conflict.Entries...)
+		e.Status, e.Entries = http.StatusConflict, entriesOf(conflict.Entries)
 	} else if errors.Is(err, node.ErrNotFound) {
 		e.Status, e.Message = http.StatusNotFound, strings.TrimPrefix(e.Message, "routing: ")
 	} else if errors.Is(err, node.ErrInvalid) {

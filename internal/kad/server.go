@@ -108,7 +108,7 @@ func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
 	if i < 0 || !request.Providers[i].Dialable() {
 		return errors.New("a peer can announce only itself, and with an address")
 	}
-	return d.Store.PutProvider(request.Key, request.Providers[i], d.Store.Now().Add(recordLife))
+	return d.Store.PutProvider(request.Providers[i], d.Store.Now().Add(recordLife), request.Key)
 }
 
 // providers lists ourselves at our present addresses, not the recorded ones.

@@ -61,13 +61,13 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 	if len(sent) == 0 {
 		return 1, nil
 	}
-	stored, refusal := 0, error(nil)
+	stored, cause := 0, error(nil)
 	var late <-chan time.Time // armed by the first confirmation
 	for len(awaited) > 0 {
 		select {
 		case o := <-outcomes:
 			delete(awaited, o.to)
-			if refusal = cmp.Or(refusal, o.err); o.err == nil {
+			if cause = cmp.Or(cause, o.err); o.err == nil {
 				if stored++; late == nil {
 					late = time.After(wait)
 				}
@@ -79,18 +79,19 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 		}
 	}
 	if stored == 0 {
-		return 0, fmt.Errorf("%w: %w", ErrNotStored, refusal)
+		return 0, fmt.Errorf("%w: %w", ErrNotStored, cause)
 	}
 	return stored, d.shortfall(w)
 }
 
-// send tells a refusal, which is a reset stream, from a peer that is gone.
 func (d *DHT) send(ctx context.Context, c *kbucket.Contact, write writeFunc) error {
-	return d.Peers.Call(ctx, c, func(ctx context.Context) error {
-		err := write(ctx, c)
-		if errors.Is(err, transport.ErrRefused) {
-			return fmt.Errorf("%w by %s", overlay.ErrRefused, c.ID())
-		}
-		return err
-	})
+	return d.Peers.Call(ctx, c, func(ctx context.Context) error { return refusal(c, write(ctx, c)) })
+}
+
+// refusal tells a write that c has refused, by a reset stream, from a peer that is gone.
+func refusal(c *kbucket.Contact, err error) error {
+	if errors.Is(err, transport.ErrRefused) {
+		return fmt.Errorf("%w by %s", overlay.ErrRefused, c.ID())
+	}
+	return err
 }

@@ -105,15 +105,19 @@ func cheapestFirst(offers []offer) []offer {
 	return offers
 }
 
-// Unseen returns the parts of a region of which a lookup inside it may have
-// missed peers. Replies name K, so it has seen all that are closer than the Kth.
-// No part is longer than maxBits.
-func (l *Lookup) Unseen(region kbucket.Prefix, maxBits int) (parts []kbucket.Prefix) {
+// seenBits returns the length of the target's widest region that the lookup has seen
+// whole. Replies name K, so it has seen all that are closer than the Kth.
+func (l *Lookup) seenBits() int {
 	if len(l.candidates) < kbucket.K {
-		return nil
+		return 0
 	}
-	seen := min(l.config.Target.CommonBits(l.candidates[kbucket.K-1].Contact.Position())+1, maxBits)
-	for bits := region.Len() + 1; bits <= seen; bits++ {
+	return l.config.Target.CommonBits(l.candidates[kbucket.K-1].Contact.Position()) + 1
+}
+
+// Unseen returns the parts of a region of which a lookup inside it may have
+// missed peers. No part is longer than maxBits.
+func (l *Lookup) Unseen(region kbucket.Prefix, maxBits int) (parts []kbucket.Prefix) {
+	for bits := region.Len() + 1; bits <= min(l.seenBits(), maxBits); bits++ {
 		parts = append(parts, l.config.Target.Prefix(bits).Sibling())
 	}
 	return parts

@@ -33,7 +33,7 @@ func (u *upkeep) meet(ctx context.Context) {
 		return
 	}
 	if u.serving.Load() && time.Since(u.announced) >= kad.AnnounceEvery {
-		if _, err := u.DHT.Announce(ctx, u.meetingPoint()); err == nil {
+		if u.DHT.Announce(ctx, u.meetingPoint())[0].Err == nil {
 			u.announced = time.Now()
 		}
 	}

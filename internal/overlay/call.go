@@ -17,7 +17,11 @@ import (
 // records in the table how it went.
 func (o *Overlay) Call(ctx context.Context, c *kbucket.Contact, request func(context.Context) error) error {
 	// A write to a stranger waits for a handshake, and so is no measure of one step.
-	return o.call(ctx, c, o.config.Network.Locate(c.ID()).IsValid(), func() {}, request)
+	timing := afterDial
+	if o.config.Network.Locate(c.ID()).IsValid() {
+		timing = oneStep
+	}
+	return o.call(ctx, c, timing, func() {}, request)
 }
 
 // Check is Call for a request that is quick to answer. It gives up on c, and
@@ -38,12 +42,67 @@ func (o *Overlay) Check(ctx context.Context, c *kbucket.Contact, request func(co
 	}
 }
 
+// attend is Call for a request that may take long. While it does, pings tell a
+// busy peer from a dead one.
+func attend[R any](ctx context.Context, o *Overlay, c *kbucket.Contact, request func(context.Context) (R, error)) (none R, _ error) {
+	const longestPause = 2 * time.Second
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var result R
+	outcome, pinged := make(chan error, 1), make(chan error, 1)
+	if !o.requests.Go(func(open context.Context) {
+		outcome <- o.call(open, c, unmeasured, func() {}, func(context.Context) (err error) {
+			if result, err = request(ctx); err != nil && ctx.Err() != nil {
+				return errors.Join(err, ErrRefused) // we gave up, so it says nothing about c
+			}
+			return err
+		})
+	}) {
+		return none, task.ErrClosed
+	}
+	pause := 2 * o.Patience(c, lookup.Thorough).Slow
+	if o.Standing(c).Suspect {
+		pause = 0
+	}
+	for due := time.After(pause); ; {
+		select {
+		case err := <-outcome:
+			return result, err
+		case <-due:
+			o.requests.Go(func(context.Context) { pinged <- o.Check(ctx, c, o.ping(c)) })
+		case err := <-pinged:
+			if blames(ctx, err) {
+				return none, err
+			}
+			due = time.After(longestPause)
+		case <-ctx.Done():
+			return none, ctx.Err()
+		case <-o.tasks.Context().Done():
+			return none, task.ErrClosed
+		}
+	}
+}
+
 // ErrRefused marks an error of a peer that is alive and said no.
 var ErrRefused = errors.New("refused")
 
-// call runs dialed when a new connection is up. OneStep says that the request takes
-// one round trip even if it needs no dial.
-func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, oneStep bool, dialed func(), request func(context.Context) error) error {
+// timing says when the time of a request is that of one round trip.
+type timing uint8
+
+const (
+	oneStep timing = iota
+	afterDial
+	unmeasured
+)
+
+// blames reports whether err shows that a peer is dead, or no server.
+func blames(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, ErrRefused) && !errors.Is(err, task.ErrBusy) &&
+		!errors.Is(err, transport.ErrLocal) && !errors.Is(err, task.ErrClosed)
+}
+
+// call runs dialed when a new connection is up.
+func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, timing timing, dialed func(), request func(context.Context) error) error {
 	if c.ID() == o.config.Self {
 		return request(ctx)
 	}
@@ -63,20 +122,16 @@ func (o *Overlay) call(ctx context.Context, c *kbucket.Contact, oneStep bool, di
 		if err := request(ctx); err != nil {
 			return err
 		}
-		o.answered(c, time.Since(start), oneStep || isNew)
+		o.answered(c, time.Since(start), timing == oneStep || timing == afterDial && isNew)
 		return nil
 	})
-	switch {
-	case err == nil, ctx.Err() != nil, errors.Is(err, ErrRefused), errors.Is(err, task.ErrBusy), errors.Is(err, transport.ErrLocal):
-	case errors.Is(err, transport.ErrUnsupported):
-		o.failed(c, false)
-	default:
-		o.failed(c, true)
+	if blames(ctx, err) {
+		o.failed(c, !errors.Is(err, transport.ErrUnsupported))
 	}
 	return err
 }
 
-func (o *Overlay) answered(c *kbucket.Contact, took time.Duration, oneStep bool) {
+func (o *Overlay) answered(c *kbucket.Contact, took time.Duration, measured bool) {
 	var from netip.Addr
 	if !o.Standing(c).Member { // only a newcomer's network matters
 		from = o.config.Network.Locate(c.ID())
@@ -87,7 +142,7 @@ func (o *Overlay) answered(c *kbucket.Contact, took time.Duration, oneStep bool)
 		c = known.Contact
 	}
 	seen := kbucket.Sighting{At: time.Now(), From: from}
-	if oneStep {
+	if measured {
 		o.pace.Succeeded(took)
 		seen.RTT = took
 	}

@@ -70,6 +70,7 @@ type Overlay struct {
 	requests *task.Pool
 	twin     *Overlay    // nil until Pair
 	swept    atomic.Bool // the table has the whole swarm
+	atlas    atomic.Pointer[sharedAtlas]
 	turns    *task.Limiter[peer.ID]
 
 	mu     sync.Mutex // guards the decisions below; never held across I/O

@@ -51,9 +51,7 @@ func (o *Overlay) sweep(ctx context.Context, atOnce int, pause time.Duration) (l
 			if !task.Sleep(ctx, pause) {
 				return
 			}
-			query := o.FindQuery(region.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
-			query.Width = sweepWidth
-			w := Start(o, query)
+			w := o.scout(region.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
 			if w.Finish(ctx) == nil {
 				mu.Lock()
 				defer mu.Unlock()
@@ -64,4 +62,11 @@ func (o *Overlay) sweep(ctx context.Context, atOnce int, pause time.Duration) (l
 	}
 	o.swept.Store(err == nil)
 	return lookups, err
+}
+
+// scout starts a lookup that hears of the K peers closest to key, and asks few of them.
+func (o *Overlay) scout(key string) *Walk[[]*kbucket.Contact] {
+	query := o.FindQuery(key)
+	query.Width = sweepWidth
+	return Start(o, query)
 }

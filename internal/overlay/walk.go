@@ -214,7 +214,7 @@ func (w *Walk[R]) send() {
 // request must not read c, which belongs to the walk's goroutine.
 func (w *Walk[R]) request(ctx context.Context, c *lookup.Candidate, contact *kbucket.Contact, fringe bool) {
 	o, e := w.overlay, event[R]{from: c}
-	e.err = o.call(ctx, contact, true, func() { w.push(event[R]{from: c, dialed: true}) }, func(ctx context.Context) (err error) {
+	e.err = o.call(ctx, contact, oneStep, func() { w.push(event[R]{from: c, dialed: true}) }, func(ctx context.Context) (err error) {
 		var beside sync.WaitGroup
 		if fringe && contact != w.query.Self {
 			// The main request decides whether the peer has failed.

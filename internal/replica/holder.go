@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"cmp"
+	"context"
 	"slices"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -10,9 +12,17 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
-// inlineValue is the largest value that rides in a reply to a Read. A reader
-// hears from R holders, and fetches a larger one from just one.
-const inlineValue = 4 << 10
+const (
+	// inlineValue is the largest value that rides in a reply to a Read. A reader
+	// hears from R holders, and fetches a larger one from just one.
+	inlineValue = 4 << 10
+	// spanValues bounds the values that a page of a span leaves to be fetched.
+	spanValues = 4 << 20
+	// partBytes is when a bundle's reply to one read is full. The rest takes a walk.
+	partBytes = 8 << 10
+	// skipBytes makes a page end, even if it finds nothing by its publisher.
+	skipBytes = 32
+)
 
 // Handle answers one request from another peer.
 func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message, error) {
@@ -29,25 +39,29 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 			r.Met(request.Server, from.IP)
 		}
 	}
-	reply := r.answer(from.ID, request)
+	reply := r.answer(r.tasks.Context(), from.ID, request)
 	reply.Pack = from.Datagram
 	return reply, nil
 }
 
-func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Reply {
+func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.Request) *protocol.Reply {
 	reply := &protocol.Reply{Behind: !r.Repair.CaughtUp()}
 	var err error
 	switch call := request.Call.(type) {
 	case protocol.Find:
 		reply.Closer = r.closest(call.Key, asker)
 	case protocol.Read:
-		if call.After == "" {
+		if call.After == "" || call.Span != nil {
 			reply.Closer = slices.DeleteFunc(r.closest(call.Key, asker), func(c *kbucket.Contact) bool { return slices.Contains(call.Known, c.Tag()) })
 		}
-		err = r.readPage(call, asker == r.Overlay.Self, reply)
-		reply.Behind = reply.Behind || len(reply.Entries) == 0 && r.Repair.MayLack(call.Prefix().Position())
+		err = r.readPage(call, protocol.PageBytes, asker == r.Overlay.Self, reply)
 	case protocol.Write:
-		err = r.accept(asker, call.Entry)
+		err = r.accept(asker, []*protocol.Entry{call.Entry})[0]
+	case protocol.Bundle:
+		reply.Closer = r.closest(string(r.Overlay.Self), asker)
+		r.answerBundle(asker, call, reply)
+	case protocol.Poll:
+		err = r.journal.Answer(ctx, asker, call, reply)
 	case protocol.Fetch:
 		err = r.fetchPage(call, reply)
 	case protocol.Leave:
@@ -59,10 +73,14 @@ func (r *Replicas) answer(asker peer.ID, request protocol.Request) *protocol.Rep
 	default:
 		err = r.Repair.Answer(asker, request.Server, call, reply)
 	}
+	refuse(reply, err)
+	return reply
+}
+
+func refuse(reply *protocol.Reply, err error) {
 	if err != nil {
 		reply.Refusal = err.Error()
 	}
-	return reply
 }
 
 func (r *Replicas) closest(key string, asker peer.ID) []*kbucket.Contact {
@@ -70,29 +88,49 @@ func (r *Replicas) closest(key string, asker peer.ID) []*kbucket.Contact {
 	return r.Servers.Closest(&target, kbucket.K, asker)
 }
 
-// accept returns nil once this version, or a newer one, is on disk.
-func (r *Replicas) accept(sender peer.ID, e *protocol.Entry) error {
-	if sender != r.Overlay.Self {
-		if err := e.Verify(r.Swarm); err != nil {
-			return err
+// accept returns nil for each entry once that version, or a newer one, is on disk.
+func (r *Replicas) accept(sender peer.ID, entries []*protocol.Entry) []error {
+	errs := make([]error, len(entries))
+	var genuine []*protocol.Entry
+	for i, e := range entries {
+		if sender != r.Overlay.Self {
+			errs[i] = e.Verify(r.Swarm)
+		}
+		if errs[i] == nil {
+			genuine = append(genuine, e)
 		}
 	}
-	return r.Store.PutEntries(e)
+	stored := r.Store.PutEach(genuine)
+	for i := range errs {
+		if errs[i] == nil {
+			errs[i], stored = stored[0], stored[1:]
+		}
+	}
+	return errs
 }
 
-func (r *Replicas) readPage(call protocol.Read, local bool, reply *protocol.Reply) error {
-	size := 0
-	return r.Store.Entries(call.Prefix(), call.After, func(e *protocol.Entry) bool {
-		if size >= protocol.PageBytes {
-			reply.Next = reply.Entries[len(reply.Entries)-1].Address()
+func (r *Replicas) readPage(call protocol.Read, room int, local bool, reply *protocol.Reply) error {
+	var last *protocol.Entry
+	in, values := call.Interval(), 0
+	err := r.Store.Entries(in, func(e *protocol.Entry) bool {
+		if room <= 0 || call.Span != nil && (values >= spanValues || len(reply.Entries) == cmp.Or(call.Span.Page, -1)) {
+			reply.Next = last.Address()
 			return false
 		}
-		if call.NoValues || len(e.Value()) > inlineValue && !local {
+		if last = e; !call.Covers(e) {
+			room -= skipBytes
+			return true
+		}
+		if call.NoValues || len(e.Value()) > inlineValue && (!local || call.Span != nil) {
 			e = e.WithoutValue()
 		}
-		reply.Entries, size = append(reply.Entries, e), size+e.Size()
+		reply.Entries, room, values = append(reply.Entries, e), room-e.Size(), values+e.ValueSize()
 		return true
 	})
+	// One value answers a read, but a sum or a span needs all.
+	whole := call.Span == nil && last != nil && last.Writer == ""
+	reply.Behind = reply.Behind || !whole && r.Repair.MayLack(in.Prefix.Position())
+	return err
 }
 
 func (r *Replicas) fetchPage(call protocol.Fetch, reply *protocol.Reply) error {

@@ -3,13 +3,13 @@ package replica
 import (
 	"crypto/sha256"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -27,21 +27,33 @@ type memory struct {
 // mark is what is left of an entry without its key, value and proof.
 type mark struct {
 	publisher peer.ID
+	writer    string
 	version   protocol.Version
+	count     int64
 	keepUntil int64 // Unix nanoseconds
 	kind      protocol.Kind
 	renewed   bool
 }
 
-func markOf(e *protocol.Entry) mark {
-	return mark{e.Publisher, e.Version(), e.KeepUntil.UnixNano(), e.Kind, e.Renewed}
+func markOf(r ledger.Record) mark {
+	return mark{r.Publisher, r.Writer, r.Version(), r.Count, r.KeepUntil.UnixNano(), r.Kind, r.Renewed}
 }
 
-func (m mark) header() protocol.Header {
-	return protocol.Header{
-		Kind: m.kind, Sequence: m.version.Sequence, Renewed: m.renewed,
-		Expires: time.Unix(0, m.version.Expires), KeepUntil: time.Unix(0, m.keepUntil),
+func (m mark) record(key, subkey string) ledger.Record {
+	return ledger.Record{Publisher: m.publisher, Digest: m.version.Digest, Missing: true, Header: protocol.Header{
+		Kind: m.kind, Key: key, Subkey: subkey, Writer: m.writer, Count: m.count, Sequence: m.version.Sequence,
+		Expires: time.Unix(0, m.version.Expires), KeepUntil: time.Unix(0, m.keepUntil), Renewed: m.renewed,
+	}}
+}
+
+// unpack returns the marks that are still kept, of one publisher or of all.
+func unpack(marks []mark, key, subkey string, by peer.ID, now time.Time) (records ledger.Records) {
+	for _, k := range marks {
+		if now.UnixNano() < k.keepUntil && (by == "" || k.publisher == by) {
+			records = append(records, k.record(key, subkey))
+		}
 	}
+	return records
 }
 
 func newMemory() *memory {
@@ -55,40 +67,35 @@ func subkeyHash(key, subkey string) [16]byte {
 	return [16]byte(sum[:])
 }
 
-// recall returns the marks that a read must not fall below.
-func (m *memory) recall(call protocol.Read, now time.Time) []mark {
+// recall returns the versions that a read must not fall below.
+func (m *memory) recall(call protocol.Read, now time.Time) ledger.Records {
 	hash := subkeyHash(call.Key, call.Subkey)
 	m.mu.Lock()
 	marks, _ := m.subkeys.Get(hash)
 	m.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(marks), func(k mark) bool {
-		return now.UnixNano() >= k.keepUntil || call.Publisher != "" && k.publisher != call.Publisher
-	})
+	return unpack(marks, call.Key, call.Subkey, call.Publisher, now)
 }
 
-// remember takes entries of one key and subkey.
-func (m *memory) remember(now time.Time, entries ...*protocol.Entry) {
-	if len(entries) == 0 {
+// remember takes signed records of one key and subkey.
+func (m *memory) remember(now time.Time, records ...ledger.Record) {
+	if len(records) == 0 {
 		return
 	}
-	hash := subkeyHash(entries[0].Key, entries[0].Subkey)
+	key, subkey := records[0].Key, records[0].Subkey
+	hash := subkeyHash(key, subkey)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, _ := m.subkeys.Get(hash)
-	newest := make(map[peer.ID]mark, len(old)+len(entries))
-	for _, k := range old {
-		if now.UnixNano() < k.keepUntil {
-			newest[k.publisher] = k
-		}
+	newest, changed := unpack(old, key, subkey, "", now), false
+	for _, r := range records {
+		changed = newest.Merge(r) || changed
 	}
-	for _, e := range entries {
-		if e.Version().Compare(newest[e.Publisher].version) > 0 {
-			newest[e.Publisher] = markOf(e)
-		}
+	if !changed {
+		return
 	}
-	marks := make([]mark, 0, len(newest))
-	for _, k := range newest {
-		marks = append(marks, k)
+	marks := make([]mark, len(newest))
+	for i, r := range newest {
+		marks[i] = markOf(r)
 	}
 	m.subkeys.Add(hash, marks)
 	m.marks += len(marks) - len(old)

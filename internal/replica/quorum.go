@@ -8,7 +8,7 @@ import (
 
 // majority reports whether more than half of the first R candidates agree.
 // Candidates that are merely slow count against it: they are holders too.
-func majority(candidates []*lookup.Candidate, agrees func(*lookup.Candidate) bool) bool {
+func majority[C any](candidates []C, agrees func(C) bool) bool {
 	holders := candidates[:min(len(candidates), R)]
 	return 2*count(holders, agrees) > len(holders)
 }
@@ -23,7 +23,7 @@ func readQuorum(front []*lookup.Candidate, behind func(*lookup.Candidate) bool) 
 
 func answered(c *lookup.Candidate) bool { return c.State == lookup.Answered }
 
-func count(candidates []*lookup.Candidate, match func(*lookup.Candidate) bool) int {
+func count[C any](candidates []C, match func(C) bool) int {
 	n := 0
 	for _, c := range candidates {
 		if match(c) {

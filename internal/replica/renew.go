@@ -4,17 +4,24 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 
+	"github.com/ringkad/ringkad/internal/ledger"
+	"github.com/ringkad/ringkad/internal/schedule"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 )
 
-// renewAfter leaves two hours for a renewal to be late or to be retried.
-const renewAfter = protocol.RenewEvery - 2*time.Hour
+const (
+	// renewAfter leaves two hours for a renewal to be late or to be retried.
+	renewAfter     = protocol.RenewEvery - 2*time.Hour
+	renewalsAtOnce = 4096
+)
 
 // renewal is an entry that this node keeps alive.
 type renewal struct {
@@ -22,20 +29,35 @@ type renewal struct {
 	signer crypto.PrivKey // nil is the node's own key
 }
 
-// scheduleRenewal makes e the entry that is renewed at its address, or ends
-// renewal there if e is not of that sort.
-func (r *Replicas) scheduleRenewal(e *protocol.Entry, signer crypto.PrivKey) (err error) {
-	if !e.Renewed {
-		return r.renewals.Delete(string(e.Address()))
-	}
-	var key []byte
-	if signer != nil {
-		if key, err = crypto.MarshalPrivateKey(signer); err != nil {
-			return err
+var errNotRenewed = errors.New("the entry is no longer renewed")
+
+// scheduleRenewals has the values that were stored renewed, or ends renewal where
+// they are not of that sort.
+func (r *Replicas) scheduleRenewals(jobs []*job) error {
+	var renewed []schedule.Job
+	var ended []string
+	for _, j := range jobs {
+		i := slices.IndexFunc(j.parcels, func(p *parcel) bool { return p.stored && p.entry.Writer == "" })
+		switch {
+		case i >= 0 && j.parcels[i].entry.Renewed:
+			payload, err := renewal{j.parcels[i].entry, j.signer}.marshal()
+			if err != nil {
+				return err
+			}
+			renewed = append(renewed, schedule.Job{Name: string(j.address), Wait: renewAfter, Payload: payload})
+		case i >= 0 && j.renewal != nil, j.renews && errors.Is(j.err, errNotRenewed):
+			ended = append(ended, string(j.address))
 		}
 	}
-	payload := append(append(binary.AppendUvarint(nil, uint64(len(key))), key...), e.Marshal()...)
-	return r.renewals.Put(string(e.Address()), renewAfter, payload)
+	return errors.Join(r.renewals.Put(renewed...), r.renewals.Delete(ended...))
+}
+
+func (own renewal) marshal() (payload []byte, err error) {
+	var key []byte
+	if own.signer != nil {
+		key, err = crypto.MarshalPrivateKey(own.signer)
+	}
+	return append(append(binary.AppendUvarint(nil, uint64(len(key))), key...), own.entry.Marshal()...), err
 }
 
 // renewal returns nil if this node renews nothing at the address.
@@ -58,42 +80,35 @@ func (r *Replicas) renewal(address protocol.Address) (*renewal, error) {
 
 // Renew renews this node's entries as they fall due, until ctx ends.
 func (r *Replicas) Renew(ctx context.Context) {
-	r.renewals.Run(ctx, func(ctx context.Context, address string) error {
-		return r.writing.Do(ctx, protocol.Address(address), func() error {
-			return r.operate(ctx, func() (func(context.Context), error) { return r.renew(ctx, protocol.Address(address)) })
-		})
+	r.renewals.Run(ctx, renewalsAtOnce, func(ctx context.Context, addresses []string) (err error) {
+		jobs := make([]*job, len(addresses))
+		for i, address := range addresses {
+			jobs[i] = &job{address: protocol.Address(address), renews: true}
+		}
+		for rest := jobs; len(rest) > 0; {
+			rest = rest[r.perform(ctx, rest):]
+		}
+		for _, j := range jobs {
+			if !errors.Is(j.err, errNotRenewed) {
+				err = cmp.Or(err, j.err)
+			}
+		}
+		return err
 	})
 }
 
-func (r *Replicas) renew(ctx context.Context, address protocol.Address) (tail func(context.Context), err error) {
-	own, err := r.renewal(address)
-	if err != nil || own == nil {
-		return nil, err
-	}
-	call := protocol.Read{Key: own.entry.Key, Subkey: own.entry.Subkey, Publisher: own.entry.Publisher, NoValues: true}
-	rd, err := r.gather(ctx, call, func(rd *reading) bool { return len(rd.newest) > 0 })
-	if err != nil {
-		return nil, err
-	}
-	if own.ended(rd.newest[call.Publisher], r.Store.Now()) {
-		return nil, r.renewals.Delete(string(address))
-	}
-	e, err := protocol.Sign(r.Swarm, cmp.Or(own.signer, r.Key), own.entry.Renew(r.Store.Now()), own.entry.Value())
-	if err != nil {
-		return nil, err
-	}
-	wr := r.startWriting(e, rd)
-	_, err = wr.await(ctx, own.signer)
-	return wr.finish, err
-}
-
-// ended reports whether renewal must stop for good, given the newest version
-// that the holders have. Under a shared key, an entry that has expired may
-// since have been replaced by one that has expired too, and left no trace.
-func (own *renewal) ended(newest *protocol.Entry, now time.Time) bool {
-	if own.signer != nil && !own.entry.Live(now) {
-		return true
-	}
+// redraft returns a renewal's entry with a later expiry, unless renewal must stop
+// for good: the holders have a newer write, or, under a shared key, the entry has
+// expired. It may then have been replaced by one that has expired too, and left no trace.
+func (j *job) redraft(now time.Time) ledger.Records {
+	own := j.renewal.entry
 	// A renewal of ours that failed half-way is newer, but is no replacement.
-	return newest.Version().Compare(own.entry.Version()) > 0 && !newest.Renews(own.entry)
+	replaced := j.newest.Version().Compare(own.Version()) > 0 && !j.newest.Renews(own)
+	if j.err = j.cutOff; j.err == nil && (replaced || j.signer != nil && !own.Live(now)) {
+		j.err = errNotRenewed
+	}
+	if j.err != nil {
+		return nil
+	}
+	return ledger.Records{{Header: own.Renew(now), Value: own.Value()}}
 }

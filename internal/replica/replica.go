@@ -1,5 +1,5 @@
 // Package replica keeps signed entries on the r servers closest to their key:
-// quorum reads and writes, the holder's side of them, and renewal.
+// quorum reads and writes, alone or in bundles, the holder's side of them, and renewal.
 package replica
 
 import (
@@ -16,12 +16,14 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/repair"
 	"github.com/ringkad/ringkad/internal/schedule"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/internal/watch"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
@@ -34,6 +36,8 @@ const (
 	// maxOperations bounds reads and writes, counting the repairs and late
 	// copies that go on after they return. Past it, callers wait.
 	maxOperations = 256
+	// maxWindows bounds the batches that are at work, each with thousands of operations.
+	maxWindows = 4
 	// farewellWait bounds each half of a graceful stop: finishing writes, and
 	// telling the neighbours.
 	farewellWait = time.Second
@@ -73,27 +77,36 @@ type Replicas struct {
 	Config
 	Servers *overlay.Overlay
 	Repair  *repair.Repairer
+	Watches *watch.Hub
 
-	tasks      *task.Group // what goes on after a read or write has returned
-	operations *semaphore.Weighted
-	writing    *task.Limiter[protocol.Address] // orders our writes and renewals of an address
-	memory     *memory
-	renewals   *schedule.Schedule
+	tasks               *task.Group // what goes on after a read or write has returned
+	operations, windows *semaphore.Weighted
+	writing             *task.Limiter[protocol.Address] // orders our writes and renewals of an address
+	memory              *memory
+	renewals            *schedule.Schedule
+	shares              *shares
+	journal             *watch.Journal
 }
 
 // New returns Replicas that have not joined yet.
 func New(config Config) *Replicas {
 	r := &Replicas{
 		Config: config, tasks: task.NewGroup(), memory: newMemory(),
-		operations: semaphore.NewWeighted(maxOperations),
-		writing:    task.NewLimiter[protocol.Address](1, 1<<16),
-		renewals:   schedule.New(config.Store.Notebook("renewals"), config.Log),
+		operations: semaphore.NewWeighted(maxOperations), windows: semaphore.NewWeighted(maxWindows),
+		shares:   &shares{notes: config.Store.Notebook("shares"), now: config.Store.Now},
+		journal:  watch.NewJournal(config.Store),
+		writing:  task.NewLimiter[protocol.Address](1, 1<<16),
+		renewals: schedule.New(config.Store.Notebook("renewals"), config.Log),
 	}
 	config.Overlay.Network, config.Overlay.Find = config.Network, r.find
 	r.Servers = overlay.New(config.Overlay)
 	r.Repair = repair.New(repair.Config{
 		Swarm: config.Swarm, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf,
 		Ask: r.ask, Call: r.call, Uncoordinated: config.Uncoordinated, Log: config.Log,
+	})
+	r.Watches = watch.NewHub(watch.Config{
+		Swarm: config.Swarm, Now: config.Store.Now, Holders: r.holders, Scan: r.Scan, Ask: r.ask, Call: r.call, Fetch: r.fetch,
+		Shown: func(record ledger.Record) { r.memory.remember(r.Store.Now(), record) },
 	})
 	return r
 }
@@ -137,12 +150,13 @@ func (r *Replicas) Leave() {
 func (r *Replicas) Close() {
 	r.Servers.Close()
 	r.tasks.Close()
+	r.Watches.Close()
 }
 
 // ask sends one request. This node answers its own without the network.
 func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Call) (*protocol.Reply, error) {
 	if r.isSelf(c) {
-		return r.answer(c.ID(), protocol.Request{Server: r.server(), Call: call}), nil
+		return r.answer(ctx, c.ID(), protocol.Request{Server: r.server(), Call: call}), nil
 	}
 	body, scope, err := r.Network.Exchange(ctx, c, transport.Ring, protocol.Request{Server: r.server(), Call: call})
 	if err != nil {
@@ -168,6 +182,20 @@ func (r *Replicas) find(ctx context.Context, c *kbucket.Contact, key string) ([]
 		return nil, err
 	}
 	return reply.Closer, nil
+}
+
+// holders returns the servers that hold a key now.
+func (r *Replicas) holders(ctx context.Context, key string) (holders []*kbucket.Contact, err error) {
+	// It asks for nothing that exists, and hears every holder out.
+	call := protocol.Read{Key: key, Publisher: "-", NoValues: true}
+	err = r.operate(ctx, func() (func(context.Context), error) {
+		rd, err := r.gather(ctx, call, nil, (*reading).heardOut)
+		if err == nil {
+			holders = rd.Answered()
+		}
+		return nil, err
+	})
+	return holders, err
 }
 
 // Judge returns overlay.ErrCutOff or ErrNoServers unless a lookup that found

@@ -19,7 +19,7 @@ type Visit struct {
 // nearest first. It goes wider than a read, to show surplus copies too.
 func (r *Replicas) Trace(ctx context.Context, call protocol.Read) ([]Visit, error) {
 	call.NoValues = true
-	rd := r.startReading(call, kbucket.K, lookup.Quick)
+	rd := r.startReading(call, r.memory.recall(call, r.Store.Now()), kbucket.K, lookup.Quick)
 	if err := rd.run(ctx, never); err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (r *Replicas) Trace(ctx context.Context, call protocol.Read) ([]Visit, erro
 		visit := Visit{Candidate: c, Behind: rd.behind(c)}
 		if reply := rd.replies[c]; reply != nil {
 			for _, e := range reply.Entries {
-				if e.Address().Within(call.Prefix()) && rd.verify(e) {
+				if call.Covers(e) && rd.verify(e) {
 					visit.Entries = append(visit.Entries, e)
 				}
 			}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// jobsAtOnce keeps a backlog from flooding the swarm.
-	jobsAtOnce = 8
+	// bytesAtOnce bounds the payloads of the jobs that are done together.
+	bytesAtOnce = 8 << 20
 	// Finding the due jobs reads them all, so a scan rests for minRest and for
 	// restFactor times as long as it read, up to maxRest.
 	minRest    = time.Minute
@@ -39,12 +39,23 @@ func New(notes storage.Notebook, log *slog.Logger) *Schedule {
 	return &Schedule{notes: notes, log: log}
 }
 
-// Put adds or replaces a job, which is due after the given wait.
-func (s *Schedule) Put(name string, wait time.Duration, payload []byte) error {
-	due := time.Now().Add(wait)
-	err := s.notes.Put(name, append(binary.BigEndian.AppendUint64(nil, uint64(due.UnixNano())), payload...))
-	s.expect(due.UnixNano())
-	return err
+// Job is due after Wait.
+type Job struct {
+	Name    string
+	Wait    time.Duration
+	Payload []byte
+}
+
+// Put adds or replaces jobs.
+func (s *Schedule) Put(jobs ...Job) error {
+	notes, first := make([]storage.Note, len(jobs)), int64(math.MaxInt64)
+	for i, job := range jobs {
+		due := time.Now().Add(job.Wait).UnixNano()
+		notes[i] = storage.Note{Name: job.Name, Value: append(binary.BigEndian.AppendUint64(nil, uint64(due)), job.Payload...)}
+		first = min(first, due)
+	}
+	defer s.expect(first)
+	return s.notes.PutAll(notes...)
 }
 
 // Get returns a job's payload, and whether there is such a job.
@@ -56,25 +67,33 @@ func (s *Schedule) Get(name string) (payload []byte, ok bool, err error) {
 	return note[dueBytes:], true, nil
 }
 
-// Delete removes a job, if there is one.
-func (s *Schedule) Delete(name string) error { return s.notes.Delete(name) }
+// Delete removes those of the jobs that exist.
+func (s *Schedule) Delete(names ...string) error { return s.notes.DeleteAll(names...) }
 
-// Run calls do for every job that is due, until ctx ends. Do should Put or
-// Delete its job; one that fails is tried again at the next scan.
-func (s *Schedule) Run(ctx context.Context, do func(ctx context.Context, name string) error) {
+// Run calls do with the jobs that are due, about atOnce at a time, until ctx ends.
+// Do should Put or Delete each; the others are tried again at the next scan if it fails.
+func (s *Schedule) Run(ctx context.Context, atOnce int, do func(ctx context.Context, names []string) error) {
 	for rest := time.Duration(0); task.Sleep(ctx, rest); {
 		rest = minRest
 		if time.Now().UnixNano() >= s.earliest.Load() {
-			rest += min(maxRest, restFactor*s.scan(ctx, do))
+			rest += min(maxRest, restFactor*s.scan(ctx, atOnce, do))
 		}
 	}
 }
 
 // scan returns the time it spent reading.
-func (s *Schedule) scan(ctx context.Context, do func(context.Context, string) error) time.Duration {
+func (s *Schedule) scan(ctx context.Context, atOnce int, do func(context.Context, []string) error) time.Duration {
 	s.earliest.Store(math.MaxInt64)
 	start := time.Now()
 	var working time.Duration
+	var names []string
+	bytes := 0
+	work := func() {
+		if began := time.Now(); len(names) > 0 && ctx.Err() == nil {
+			s.retry(ctx, do(ctx, names))
+			working, names, bytes = working+time.Since(began), nil, 0
+		}
+	}
 	err := s.notes.Each(func(note []byte) bool {
 		due := int64(binary.BigEndian.Uint64(note))
 		if due > start.UnixNano() {
@@ -82,10 +101,15 @@ func (s *Schedule) scan(ctx context.Context, do func(context.Context, string) er
 		}
 		return due <= start.UnixNano()
 	}, func(page []storage.Note) bool {
-		defer func(began time.Time) { working += time.Since(began) }(time.Now())
-		task.Each(page, jobsAtOnce, func(job storage.Note) { s.retry(ctx, do(ctx, job.Name)) })
+		for _, job := range page {
+			names, bytes = append(names, job.Name), bytes+len(job.Value)
+		}
+		if len(names) >= atOnce || bytes >= bytesAtOnce {
+			work()
+		}
 		return ctx.Err() == nil
 	})
+	work()
 	s.retry(ctx, err)
 	return time.Since(start) - working
 }

@@ -42,6 +42,32 @@ func (l *Limiter[K]) fresh() (t *turns) {
 
 // Do runs f when key has room.
 func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
+	return l.DoAll(ctx, []K{key}, f)
+}
+
+// DoAll runs f once it holds all of some distinct keys. Callers that put theirs in
+// the same order cannot wait for each other.
+func (l *Limiter[K]) DoAll(ctx context.Context, keys []K, f func() error) error {
+	var room [1]*turns
+	held := room[:0]
+	defer func() {
+		for i, t := range held {
+			<-t.places
+			l.leave(keys[i], t)
+		}
+	}()
+	for _, key := range keys {
+		t, err := l.take(ctx, key)
+		if err != nil {
+			l.leave(key, t)
+			return err
+		}
+		held = append(held, t)
+	}
+	return f()
+}
+
+func (l *Limiter[K]) take(ctx context.Context, key K) (*turns, error) {
 	l.mu.Lock()
 	t := l.keys[key]
 	if t == nil {
@@ -51,20 +77,10 @@ func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
 	t.callers++
 	busy := t.callers > l.holders+l.waiters
 	l.mu.Unlock()
-	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if t.callers--; t.callers == 0 {
-			delete(l.keys, key)
-			if len(l.spare) < maxSpareTurns {
-				l.spare = append(l.spare, t)
-			}
-		}
-	}()
 	if busy {
-		return ErrBusy
+		return t, ErrBusy
 	} else if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return t, context.Cause(ctx)
 	}
 	select {
 	case t.places <- struct{}{}: // the usual case, without the cost of waiting on two channels
@@ -72,9 +88,19 @@ func (l *Limiter[K]) Do(ctx context.Context, key K, f func() error) error {
 		select {
 		case t.places <- struct{}{}:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return t, context.Cause(ctx)
 		}
 	}
-	defer func() { <-t.places }()
-	return f()
+	return t, nil
+}
+
+func (l *Limiter[K]) leave(key K, t *turns) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t.callers--; t.callers == 0 {
+		delete(l.keys, key)
+		if len(l.spare) < maxSpareTurns {
+			l.spare = append(l.spare, t)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -99,14 +100,56 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 
 // Each calls f for every item, at most limit at a time, and waits for them.
 func Each[T any](items []T, limit int, f func(T)) {
-	var running sync.WaitGroup
-	places := make(chan struct{}, limit)
-	for _, item := range items {
-		places <- struct{}{}
-		running.Go(func() {
-			f(item)
-			<-places
-		})
+	While(items, limit, func(item T) bool {
+		f(item)
+		return true
+	})
+}
+
+// Map is Each with the results, in order.
+func Map[T, R any](items []T, limit int, f func(T) R) []R {
+	results := make([]R, len(items))
+	run(len(items), limit, func(i int) bool {
+		results[i] = f(items[i])
+		return true
+	})
+	return results
+}
+
+// While is Each until f returns false. It starts items in order, and returns how
+// many it did. The caller's goroutine does its share.
+func While[T any](items []T, limit int, f func(T) bool) int {
+	return run(len(items), limit, func(i int) bool { return f(items[i]) })
+}
+
+func run(n, limit int, f func(int) bool) int {
+	var next atomic.Int64
+	var stopped atomic.Bool
+	work := func() {
+		for !stopped.Load() {
+			if i := int(next.Add(1)) - 1; i >= n {
+				return
+			} else if !f(i) {
+				stopped.Store(true)
+			}
+		}
 	}
+	var running sync.WaitGroup
+	for range min(limit, n) - 1 {
+		running.Go(work)
+	}
+	work()
 	running.Wait()
+	return min(int(next.Load()), n)
+}
+
+// Within returns a context that also ends when the group closes, with ErrClosed as
+// its cause.
+func (g *Group) Within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(g.ctx, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }

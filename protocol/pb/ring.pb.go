@@ -98,6 +98,7 @@ type Header struct {
 	Renewed       bool                   `protobuf:"varint,10,opt,name=renewed,proto3" json:"renewed,omitempty"`
 	ValueSize     uint32                 `protobuf:"varint,11,opt,name=value_size,json=valueSize,proto3" json:"value_size,omitempty"`
 	ValueHash     []byte                 `protobuf:"bytes,12,opt,name=value_hash,json=valueHash,proto3" json:"value_hash,omitempty"`
+	Count         int64                  `protobuf:"zigzag64,13,opt,name=count,proto3" json:"count,omitempty"` // of a counter's share
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +217,13 @@ func (x *Header) GetValueHash() []byte {
 	return nil
 }
 
+func (x *Header) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sender's addresses, if it is a server.
@@ -236,6 +244,8 @@ type Request struct {
 	//	*Request_Survey
 	//	*Request_Elect
 	//	*Request_Beat
+	//	*Request_Bundle
+	//	*Request_Poll
 	Call          isRequest_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -409,6 +419,24 @@ func (x *Request) GetBeat() *Beat {
 	return nil
 }
 
+func (x *Request) GetBundle() []byte {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Bundle); ok {
+			return x.Bundle
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetPoll() *Poll {
+	if x != nil {
+		if x, ok := x.Call.(*Request_Poll); ok {
+			return x.Poll
+		}
+	}
+	return nil
+}
+
 type isRequest_Call interface {
 	isRequest_Call()
 }
@@ -465,6 +493,14 @@ type Request_Beat struct {
 	Beat *Beat `protobuf:"bytes,14,opt,name=beat,proto3,oneof"`
 }
 
+type Request_Bundle struct {
+	Bundle []byte `protobuf:"bytes,16,opt,name=bundle,proto3,oneof"` // framed Requests, each a Read or a Write
+}
+
+type Request_Poll struct {
+	Poll *Poll `protobuf:"bytes,17,opt,name=poll,proto3,oneof"`
+}
+
 func (*Request_Find) isRequest_Call() {}
 
 func (*Request_Read) isRequest_Call() {}
@@ -490,6 +526,10 @@ func (*Request_Survey) isRequest_Call() {}
 func (*Request_Elect) isRequest_Call() {}
 
 func (*Request_Beat) isRequest_Call() {}
+
+func (*Request_Bundle) isRequest_Call() {}
+
+func (*Request_Poll) isRequest_Call() {}
 
 // Find asks for the servers closest to a key.
 type Find struct {
@@ -546,6 +586,7 @@ type Read struct {
 	After         []byte                 `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`         // the previous page's next
 	NoValues      bool                   `protobuf:"varint,5,opt,name=no_values,json=noValues,proto3" json:"no_values,omitempty"`
 	Known         []uint64               `protobuf:"fixed64,6,rep,packed,name=known,proto3" json:"known,omitempty"` // the tags of servers that the reply need not name
+	Span          *Span                  `protobuf:"bytes,7,opt,name=span,proto3" json:"span,omitempty"`            // in place of the subkey
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -622,6 +663,136 @@ func (x *Read) GetKnown() []uint64 {
 	return nil
 }
 
+func (x *Read) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+// Span is a run of subkeys.
+type Span struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	From          []byte                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To            []byte                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"` // the first that is left out; empty for none
+	Reverse       bool                   `protobuf:"varint,3,opt,name=reverse,proto3" json:"reverse,omitempty"`
+	Page          uint32                 `protobuf:"varint,4,opt,name=page,proto3" json:"page,omitempty"` // the most entries in a reply; 0 is as many as fit
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_ring_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Span) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Span) GetTo() []byte {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Span) GetReverse() bool {
+	if x != nil {
+		return x.Reverse
+	}
+	return false
+}
+
+func (x *Span) GetPage() uint32 {
+	if x != nil {
+		return x.Page
+	}
+	return 0
+}
+
+// Poll asks for the entries that were stored under some keys since a cursor. The
+// reply waits for one, or for 7 seconds.
+type Poll struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          []uint64               `protobuf:"fixed64,1,rep,packed,name=keys,proto3" json:"keys,omitempty"` // the leading bits of their positions
+	Cursor        uint64                 `protobuf:"fixed64,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Poll) Reset() {
+	*x = Poll{}
+	mi := &file_ring_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Poll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Poll) ProtoMessage() {}
+
+func (x *Poll) ProtoReflect() protoreflect.Message {
+	mi := &file_ring_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Poll.ProtoReflect.Descriptor instead.
+func (*Poll) Descriptor() ([]byte, []int) {
+	return file_ring_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Poll) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Poll) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 // Write asks the receiver to store an entry.
 type Write struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -632,7 +803,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_ring_proto_msgTypes[5]
+	mi := &file_ring_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +815,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[5]
+	mi := &file_ring_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +828,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{5}
+	return file_ring_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Write) GetEntry() *Entry {
@@ -677,7 +848,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_ring_proto_msgTypes[6]
+	mi := &file_ring_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +860,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[6]
+	mi := &file_ring_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +873,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{6}
+	return file_ring_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Compare) GetRanges() []*Range {
@@ -723,7 +894,7 @@ type List struct {
 
 func (x *List) Reset() {
 	*x = List{}
-	mi := &file_ring_proto_msgTypes[7]
+	mi := &file_ring_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +906,7 @@ func (x *List) String() string {
 func (*List) ProtoMessage() {}
 
 func (x *List) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[7]
+	mi := &file_ring_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +919,7 @@ func (x *List) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use List.ProtoReflect.Descriptor instead.
 func (*List) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{7}
+	return file_ring_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *List) GetRange() *Range {
@@ -775,7 +946,7 @@ type Fetch struct {
 
 func (x *Fetch) Reset() {
 	*x = Fetch{}
-	mi := &file_ring_proto_msgTypes[8]
+	mi := &file_ring_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +958,7 @@ func (x *Fetch) String() string {
 func (*Fetch) ProtoMessage() {}
 
 func (x *Fetch) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[8]
+	mi := &file_ring_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +971,7 @@ func (x *Fetch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fetch.ProtoReflect.Descriptor instead.
 func (*Fetch) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{8}
+	return file_ring_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fetch) GetAddresses() [][]byte {
@@ -819,7 +990,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_ring_proto_msgTypes[9]
+	mi := &file_ring_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1002,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[9]
+	mi := &file_ring_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1015,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{9}
+	return file_ring_proto_rawDescGZIP(), []int{11}
 }
 
 // Have asks for the stamp of each address; sequence 0 means none.
@@ -857,7 +1028,7 @@ type Have struct {
 
 func (x *Have) Reset() {
 	*x = Have{}
-	mi := &file_ring_proto_msgTypes[10]
+	mi := &file_ring_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1040,7 @@ func (x *Have) String() string {
 func (*Have) ProtoMessage() {}
 
 func (x *Have) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[10]
+	mi := &file_ring_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1053,7 @@ func (x *Have) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Have.ProtoReflect.Descriptor instead.
 func (*Have) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{10}
+	return file_ring_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Have) GetAddresses() [][]byte {
@@ -902,7 +1073,7 @@ type Pull struct {
 
 func (x *Pull) Reset() {
 	*x = Pull{}
-	mi := &file_ring_proto_msgTypes[11]
+	mi := &file_ring_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1085,7 @@ func (x *Pull) String() string {
 func (*Pull) ProtoMessage() {}
 
 func (x *Pull) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[11]
+	mi := &file_ring_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1098,7 @@ func (x *Pull) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull.ProtoReflect.Descriptor instead.
 func (*Pull) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{11}
+	return file_ring_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pull) GetSources() []*Pull_Source {
@@ -948,7 +1119,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_ring_proto_msgTypes[12]
+	mi := &file_ring_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1131,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[12]
+	mi := &file_ring_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1144,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{12}
+	return file_ring_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Report) GetRosterHash() uint64 {
@@ -992,7 +1163,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_ring_proto_msgTypes[13]
+	mi := &file_ring_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1175,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[13]
+	mi := &file_ring_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1188,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{13}
+	return file_ring_proto_rawDescGZIP(), []int{15}
 }
 
 // Elect proposes a view. It may also carry a token of that view's election, or
@@ -1036,7 +1207,7 @@ type Elect struct {
 
 func (x *Elect) Reset() {
 	*x = Elect{}
-	mi := &file_ring_proto_msgTypes[14]
+	mi := &file_ring_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1219,7 @@ func (x *Elect) String() string {
 func (*Elect) ProtoMessage() {}
 
 func (x *Elect) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[14]
+	mi := &file_ring_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1232,7 @@ func (x *Elect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elect.ProtoReflect.Descriptor instead.
 func (*Elect) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{14}
+	return file_ring_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Elect) GetFormat() uint32 {
@@ -1118,7 +1289,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_ring_proto_msgTypes[15]
+	mi := &file_ring_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1301,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[15]
+	mi := &file_ring_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1314,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{15}
+	return file_ring_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Token) GetPhase() uint32 {
@@ -1185,7 +1356,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_ring_proto_msgTypes[16]
+	mi := &file_ring_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1368,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[16]
+	mi := &file_ring_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1381,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{16}
+	return file_ring_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Result) GetCoordinator() []byte {
@@ -1245,7 +1416,7 @@ type ViewID struct {
 
 func (x *ViewID) Reset() {
 	*x = ViewID{}
-	mi := &file_ring_proto_msgTypes[17]
+	mi := &file_ring_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1428,7 @@ func (x *ViewID) String() string {
 func (*ViewID) ProtoMessage() {}
 
 func (x *ViewID) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[17]
+	mi := &file_ring_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1441,7 @@ func (x *ViewID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ViewID.ProtoReflect.Descriptor instead.
 func (*ViewID) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{17}
+	return file_ring_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ViewID) GetPrefix() *Range {
@@ -1308,7 +1479,7 @@ type Beat struct {
 
 func (x *Beat) Reset() {
 	*x = Beat{}
-	mi := &file_ring_proto_msgTypes[18]
+	mi := &file_ring_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1491,7 @@ func (x *Beat) String() string {
 func (*Beat) ProtoMessage() {}
 
 func (x *Beat) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[18]
+	mi := &file_ring_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1504,7 @@ func (x *Beat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Beat.ProtoReflect.Descriptor instead.
 func (*Beat) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{18}
+	return file_ring_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Beat) GetView() *ViewID {
@@ -1384,7 +1555,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_ring_proto_msgTypes[19]
+	mi := &file_ring_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1567,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[19]
+	mi := &file_ring_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1580,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{19}
+	return file_ring_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Standing) GetView() *ViewID {
@@ -1453,13 +1624,16 @@ type Reply struct {
 	Standing      *Standing              `protobuf:"bytes,9,opt,name=standing,proto3" json:"standing,omitempty"`
 	Pulled        uint32                 `protobuf:"varint,10,opt,name=pulled,proto3" json:"pulled,omitempty"`                                // how many entries a Pull brought
 	PackedCloser  []byte                 `protobuf:"bytes,11,opt,name=packed_closer,json=packedCloser,proto3" json:"packed_closer,omitempty"` // only in datagrams
+	Parts         []byte                 `protobuf:"bytes,12,opt,name=parts,proto3" json:"parts,omitempty"`                                   // framed Replies to as many of a bundle's requests as fit
+	Cursor        uint64                 `protobuf:"fixed64,13,opt,name=cursor,proto3" json:"cursor,omitempty"`                               // for the next Poll
+	Missed        bool                   `protobuf:"varint,14,opt,name=missed,proto3" json:"missed,omitempty"`                                // the Poll's cursor is unknown, or too old
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_ring_proto_msgTypes[20]
+	mi := &file_ring_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1645,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[20]
+	mi := &file_ring_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1658,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{20}
+	return file_ring_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Reply) GetRefusal() string {
@@ -1564,6 +1738,27 @@ func (x *Reply) GetPackedCloser() []byte {
 	return nil
 }
 
+func (x *Reply) GetParts() []byte {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Reply) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+func (x *Reply) GetMissed() bool {
+	if x != nil {
+		return x.Missed
+	}
+	return false
+}
+
 // Greeting follows the handshake of a datagram session.
 type Greeting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1575,7 +1770,7 @@ type Greeting struct {
 
 func (x *Greeting) Reset() {
 	*x = Greeting{}
-	mi := &file_ring_proto_msgTypes[21]
+	mi := &file_ring_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1782,7 @@ func (x *Greeting) String() string {
 func (*Greeting) ProtoMessage() {}
 
 func (x *Greeting) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[21]
+	mi := &file_ring_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1795,7 @@ func (x *Greeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
 func (*Greeting) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{21}
+	return file_ring_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Greeting) GetAddrs() [][]byte {
@@ -1628,7 +1823,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_ring_proto_msgTypes[22]
+	mi := &file_ring_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1835,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[22]
+	mi := &file_ring_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1848,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{22}
+	return file_ring_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Range) GetBits() uint64 {
@@ -1680,7 +1875,7 @@ type Fingerprint struct {
 
 func (x *Fingerprint) Reset() {
 	*x = Fingerprint{}
-	mi := &file_ring_proto_msgTypes[23]
+	mi := &file_ring_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1887,7 @@ func (x *Fingerprint) String() string {
 func (*Fingerprint) ProtoMessage() {}
 
 func (x *Fingerprint) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[23]
+	mi := &file_ring_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1900,7 @@ func (x *Fingerprint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fingerprint.ProtoReflect.Descriptor instead.
 func (*Fingerprint) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{23}
+	return file_ring_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Fingerprint) GetCount() uint64 {
@@ -1735,7 +1930,7 @@ type Stamp struct {
 
 func (x *Stamp) Reset() {
 	*x = Stamp{}
-	mi := &file_ring_proto_msgTypes[24]
+	mi := &file_ring_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +1942,7 @@ func (x *Stamp) String() string {
 func (*Stamp) ProtoMessage() {}
 
 func (x *Stamp) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[24]
+	mi := &file_ring_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +1955,7 @@ func (x *Stamp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stamp.ProtoReflect.Descriptor instead.
 func (*Stamp) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{24}
+	return file_ring_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Stamp) GetAddress() []byte {
@@ -1801,7 +1996,7 @@ type Pull_Source struct {
 
 func (x *Pull_Source) Reset() {
 	*x = Pull_Source{}
-	mi := &file_ring_proto_msgTypes[25]
+	mi := &file_ring_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +2008,7 @@ func (x *Pull_Source) String() string {
 func (*Pull_Source) ProtoMessage() {}
 
 func (x *Pull_Source) ProtoReflect() protoreflect.Message {
-	mi := &file_ring_proto_msgTypes[25]
+	mi := &file_ring_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +2021,7 @@ func (x *Pull_Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pull_Source.ProtoReflect.Descriptor instead.
 func (*Pull_Source) Descriptor() ([]byte, []int) {
-	return file_ring_proto_rawDescGZIP(), []int{11, 0}
+	return file_ring_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Pull_Source) GetFrom() []byte {
@@ -1852,7 +2047,7 @@ const file_ring_proto_rawDesc = "" +
 	"\x05Entry\x12\x16\n" +
 	"\x06header\x18\x01 \x01(\fR\x06header\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\fR\tsignature\x12\x14\n" +
-	"\x05value\x18\x03 \x01(\fR\x05value\"\xc2\x02\n" +
+	"\x05value\x18\x03 \x01(\fR\x05value\"\xd8\x02\n" +
 	"\x06Header\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x10\n" +
@@ -1870,7 +2065,8 @@ const file_ring_proto_rawDesc = "" +
 	"\n" +
 	"value_size\x18\v \x01(\rR\tvalueSize\x12\x1d\n" +
 	"\n" +
-	"value_hash\x18\f \x01(\fR\tvalueHash\"\xc7\x04\n" +
+	"value_hash\x18\f \x01(\fR\tvalueHash\x12\x14\n" +
+	"\x05count\x18\r \x01(\x12R\x05count\"\x86\x05\n" +
 	"\aRequest\x12\x14\n" +
 	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x1c\n" +
 	"\tdatagrams\x18\x0f \x01(\bR\tdatagrams\x12#\n" +
@@ -1887,17 +2083,28 @@ const file_ring_proto_rawDesc = "" +
 	"\x06report\x18\v \x01(\v2\x0f.ringkad.ReportH\x00R\x06report\x12)\n" +
 	"\x06survey\x18\f \x01(\v2\x0f.ringkad.SurveyH\x00R\x06survey\x12&\n" +
 	"\x05elect\x18\r \x01(\v2\x0e.ringkad.ElectH\x00R\x05elect\x12#\n" +
-	"\x04beat\x18\x0e \x01(\v2\r.ringkad.BeatH\x00R\x04beatB\x06\n" +
+	"\x04beat\x18\x0e \x01(\v2\r.ringkad.BeatH\x00R\x04beat\x12\x18\n" +
+	"\x06bundle\x18\x10 \x01(\fH\x00R\x06bundle\x12#\n" +
+	"\x04poll\x18\x11 \x01(\v2\r.ringkad.PollH\x00R\x04pollB\x06\n" +
 	"\x04call\"\x18\n" +
 	"\x04Find\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\fR\x03key\"\x97\x01\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"\xba\x01\n" +
 	"\x04Read\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06subkey\x18\x02 \x01(\fR\x06subkey\x12\x1c\n" +
 	"\tpublisher\x18\x03 \x01(\fR\tpublisher\x12\x14\n" +
 	"\x05after\x18\x04 \x01(\fR\x05after\x12\x1b\n" +
 	"\tno_values\x18\x05 \x01(\bR\bnoValues\x12\x14\n" +
-	"\x05known\x18\x06 \x03(\x06R\x05known\"-\n" +
+	"\x05known\x18\x06 \x03(\x06R\x05known\x12!\n" +
+	"\x04span\x18\a \x01(\v2\r.ringkad.SpanR\x04span\"X\n" +
+	"\x04Span\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\fR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\fR\x02to\x12\x18\n" +
+	"\areverse\x18\x03 \x01(\bR\areverse\x12\x12\n" +
+	"\x04page\x18\x04 \x01(\rR\x04page\"2\n" +
+	"\x04Poll\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\x06R\x04keys\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\x06R\x06cursor\"-\n" +
 	"\x05Write\x12$\n" +
 	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\"1\n" +
 	"\aCompare\x12&\n" +
@@ -1951,7 +2158,7 @@ const file_ring_proto_rawDesc = "" +
 	"\x06result\x18\x02 \x01(\v2\x0f.ringkad.ResultR\x06result\x12\x19\n" +
 	"\blease_ms\x18\x03 \x01(\rR\aleaseMs\x12\x1f\n" +
 	"\vroster_hash\x18\x04 \x01(\x06R\n" +
-	"rosterHash\"\xf7\x02\n" +
+	"rosterHash\"\xbd\x03\n" +
 	"\x05Reply\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06closer\x18\x02 \x03(\fR\x06closer\x12(\n" +
@@ -1964,7 +2171,10 @@ const file_ring_proto_rawDesc = "" +
 	"\bstanding\x18\t \x01(\v2\x11.ringkad.StandingR\bstanding\x12\x16\n" +
 	"\x06pulled\x18\n" +
 	" \x01(\rR\x06pulled\x12#\n" +
-	"\rpacked_closer\x18\v \x01(\fR\fpackedCloser\":\n" +
+	"\rpacked_closer\x18\v \x01(\fR\fpackedCloser\x12\x14\n" +
+	"\x05parts\x18\f \x01(\fR\x05parts\x12\x16\n" +
+	"\x06cursor\x18\r \x01(\x06R\x06cursor\x12\x16\n" +
+	"\x06missed\x18\x0e \x01(\bR\x06missed\":\n" +
 	"\bGreeting\x12\x14\n" +
 	"\x05addrs\x18\x01 \x03(\fR\x05addrs\x12\x18\n" +
 	"\aserving\x18\x02 \x01(\bR\aserving\"3\n" +
@@ -1992,71 +2202,75 @@ func file_ring_proto_rawDescGZIP() []byte {
 	return file_ring_proto_rawDescData
 }
 
-var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_ring_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_ring_proto_goTypes = []any{
 	(*Entry)(nil),       // 0: ringkad.Entry
 	(*Header)(nil),      // 1: ringkad.Header
 	(*Request)(nil),     // 2: ringkad.Request
 	(*Find)(nil),        // 3: ringkad.Find
 	(*Read)(nil),        // 4: ringkad.Read
-	(*Write)(nil),       // 5: ringkad.Write
-	(*Compare)(nil),     // 6: ringkad.Compare
-	(*List)(nil),        // 7: ringkad.List
-	(*Fetch)(nil),       // 8: ringkad.Fetch
-	(*Leave)(nil),       // 9: ringkad.Leave
-	(*Have)(nil),        // 10: ringkad.Have
-	(*Pull)(nil),        // 11: ringkad.Pull
-	(*Report)(nil),      // 12: ringkad.Report
-	(*Survey)(nil),      // 13: ringkad.Survey
-	(*Elect)(nil),       // 14: ringkad.Elect
-	(*Token)(nil),       // 15: ringkad.Token
-	(*Result)(nil),      // 16: ringkad.Result
-	(*ViewID)(nil),      // 17: ringkad.ViewID
-	(*Beat)(nil),        // 18: ringkad.Beat
-	(*Standing)(nil),    // 19: ringkad.Standing
-	(*Reply)(nil),       // 20: ringkad.Reply
-	(*Greeting)(nil),    // 21: ringkad.Greeting
-	(*Range)(nil),       // 22: ringkad.Range
-	(*Fingerprint)(nil), // 23: ringkad.Fingerprint
-	(*Stamp)(nil),       // 24: ringkad.Stamp
-	(*Pull_Source)(nil), // 25: ringkad.Pull.Source
+	(*Span)(nil),        // 5: ringkad.Span
+	(*Poll)(nil),        // 6: ringkad.Poll
+	(*Write)(nil),       // 7: ringkad.Write
+	(*Compare)(nil),     // 8: ringkad.Compare
+	(*List)(nil),        // 9: ringkad.List
+	(*Fetch)(nil),       // 10: ringkad.Fetch
+	(*Leave)(nil),       // 11: ringkad.Leave
+	(*Have)(nil),        // 12: ringkad.Have
+	(*Pull)(nil),        // 13: ringkad.Pull
+	(*Report)(nil),      // 14: ringkad.Report
+	(*Survey)(nil),      // 15: ringkad.Survey
+	(*Elect)(nil),       // 16: ringkad.Elect
+	(*Token)(nil),       // 17: ringkad.Token
+	(*Result)(nil),      // 18: ringkad.Result
+	(*ViewID)(nil),      // 19: ringkad.ViewID
+	(*Beat)(nil),        // 20: ringkad.Beat
+	(*Standing)(nil),    // 21: ringkad.Standing
+	(*Reply)(nil),       // 22: ringkad.Reply
+	(*Greeting)(nil),    // 23: ringkad.Greeting
+	(*Range)(nil),       // 24: ringkad.Range
+	(*Fingerprint)(nil), // 25: ringkad.Fingerprint
+	(*Stamp)(nil),       // 26: ringkad.Stamp
+	(*Pull_Source)(nil), // 27: ringkad.Pull.Source
 }
 var file_ring_proto_depIdxs = []int32{
 	3,  // 0: ringkad.Request.find:type_name -> ringkad.Find
 	4,  // 1: ringkad.Request.read:type_name -> ringkad.Read
-	5,  // 2: ringkad.Request.write:type_name -> ringkad.Write
-	6,  // 3: ringkad.Request.compare:type_name -> ringkad.Compare
-	7,  // 4: ringkad.Request.list:type_name -> ringkad.List
-	8,  // 5: ringkad.Request.fetch:type_name -> ringkad.Fetch
-	9,  // 6: ringkad.Request.leave:type_name -> ringkad.Leave
-	10, // 7: ringkad.Request.have:type_name -> ringkad.Have
-	11, // 8: ringkad.Request.pull:type_name -> ringkad.Pull
-	12, // 9: ringkad.Request.report:type_name -> ringkad.Report
-	13, // 10: ringkad.Request.survey:type_name -> ringkad.Survey
-	14, // 11: ringkad.Request.elect:type_name -> ringkad.Elect
-	18, // 12: ringkad.Request.beat:type_name -> ringkad.Beat
-	0,  // 13: ringkad.Write.entry:type_name -> ringkad.Entry
-	22, // 14: ringkad.Compare.ranges:type_name -> ringkad.Range
-	22, // 15: ringkad.List.range:type_name -> ringkad.Range
-	25, // 16: ringkad.Pull.sources:type_name -> ringkad.Pull.Source
-	22, // 17: ringkad.Elect.prefix:type_name -> ringkad.Range
-	15, // 18: ringkad.Elect.token:type_name -> ringkad.Token
-	16, // 19: ringkad.Elect.result:type_name -> ringkad.Result
-	22, // 20: ringkad.ViewID.prefix:type_name -> ringkad.Range
-	17, // 21: ringkad.Beat.view:type_name -> ringkad.ViewID
-	16, // 22: ringkad.Beat.result:type_name -> ringkad.Result
-	17, // 23: ringkad.Standing.view:type_name -> ringkad.ViewID
-	16, // 24: ringkad.Standing.result:type_name -> ringkad.Result
-	0,  // 25: ringkad.Reply.entries:type_name -> ringkad.Entry
-	23, // 26: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
-	24, // 27: ringkad.Reply.stamps:type_name -> ringkad.Stamp
-	19, // 28: ringkad.Reply.standing:type_name -> ringkad.Standing
-	22, // 29: ringkad.Pull.Source.ranges:type_name -> ringkad.Range
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	7,  // 2: ringkad.Request.write:type_name -> ringkad.Write
+	8,  // 3: ringkad.Request.compare:type_name -> ringkad.Compare
+	9,  // 4: ringkad.Request.list:type_name -> ringkad.List
+	10, // 5: ringkad.Request.fetch:type_name -> ringkad.Fetch
+	11, // 6: ringkad.Request.leave:type_name -> ringkad.Leave
+	12, // 7: ringkad.Request.have:type_name -> ringkad.Have
+	13, // 8: ringkad.Request.pull:type_name -> ringkad.Pull
+	14, // 9: ringkad.Request.report:type_name -> ringkad.Report
+	15, // 10: ringkad.Request.survey:type_name -> ringkad.Survey
+	16, // 11: ringkad.Request.elect:type_name -> ringkad.Elect
+	20, // 12: ringkad.Request.beat:type_name -> ringkad.Beat
+	6,  // 13: ringkad.Request.poll:type_name -> ringkad.Poll
+	5,  // 14: ringkad.Read.span:type_name -> ringkad.Span
+	0,  // 15: ringkad.Write.entry:type_name -> ringkad.Entry
+	24, // 16: ringkad.Compare.ranges:type_name -> ringkad.Range
+	24, // 17: ringkad.List.range:type_name -> ringkad.Range
+	27, // 18: ringkad.Pull.sources:type_name -> ringkad.Pull.Source
+	24, // 19: ringkad.Elect.prefix:type_name -> ringkad.Range
+	17, // 20: ringkad.Elect.token:type_name -> ringkad.Token
+	18, // 21: ringkad.Elect.result:type_name -> ringkad.Result
+	24, // 22: ringkad.ViewID.prefix:type_name -> ringkad.Range
+	19, // 23: ringkad.Beat.view:type_name -> ringkad.ViewID
+	18, // 24: ringkad.Beat.result:type_name -> ringkad.Result
+	19, // 25: ringkad.Standing.view:type_name -> ringkad.ViewID
+	18, // 26: ringkad.Standing.result:type_name -> ringkad.Result
+	0,  // 27: ringkad.Reply.entries:type_name -> ringkad.Entry
+	25, // 28: ringkad.Reply.fingerprints:type_name -> ringkad.Fingerprint
+	26, // 29: ringkad.Reply.stamps:type_name -> ringkad.Stamp
+	21, // 30: ringkad.Reply.standing:type_name -> ringkad.Standing
+	24, // 31: ringkad.Pull.Source.ranges:type_name -> ringkad.Range
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_ring_proto_init() }
@@ -2078,6 +2292,8 @@ func file_ring_proto_init() {
 		(*Request_Survey)(nil),
 		(*Request_Elect)(nil),
 		(*Request_Beat)(nil),
+		(*Request_Bundle)(nil),
+		(*Request_Poll)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2085,7 +2301,7 @@ func file_ring_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ring_proto_rawDesc), len(file_ring_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -78,7 +78,7 @@ func plantCrowd(t *testing.T, dir string) {
 		key, _, _ := crypto.GenerateEd25519Key(nil)
 		e, _ := protocol.Sign(protocol.DefaultSwarm, key, protocol.Succeed(protocol.Header{}, protocol.Value, "crowd", "", 24*time.Hour, time.Now()), []byte("ten bytes."))
 		provider := kbucket.NewContact(e.Publisher, testnet.Loopback().Listen())
-		if err := errors.Join(store.PutEntries(e), store.PutProvider(string(cidOf("crowd").Hash()), provider, time.Now().Add(24*time.Hour))); err != nil {
+		if err := errors.Join(store.PutEntries(e), store.PutProvider(provider, time.Now().Add(24*time.Hour), string(cidOf("crowd").Hash()))); err != nil {
 			t.Error(err)
 		}
 	})

@@ -167,5 +167,5 @@ func (s *swarm) plantProvider(p *participant, c cid.Cid, provider peer.AddrInfo)
 		s.ok(p.stock().ProviderStore().AddProvider(s.t.Context(), c.Hash(), provider))
 		return
 	}
-	s.ok(p.store.PutProvider(string(c.Hash()), kbucket.NewContact(provider.ID, provider.Addrs), time.Now().Add(time.Hour)))
+	s.ok(p.store.PutProvider(kbucket.NewContact(provider.ID, provider.Addrs), time.Now().Add(time.Hour), string(c.Hash())))
 }

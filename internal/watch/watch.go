@@ -1,0 +1,189 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/ledger"
+	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+// followEvery is how often a watch looks for new holders, unless a poll fails first.
+// Until then, any one of the old that still holds the key tells it of each write.
+const followEvery = 10 * time.Second
+
+// maxPages holds maxView entries with the largest values.
+const maxPages = 4096
+
+var errStopped = errors.New("the reader has stopped")
+
+// watch is one stream. All but its inbox and holders belongs to the reader's goroutine.
+type watch struct {
+	*Hub
+	call     protocol.Read
+	position kbucket.Position
+	yield    func(Event) bool
+	view     *view
+	inbox    inbox
+	moved    task.Signal        // a holder may be gone
+	holders  []*kbucket.Contact // guarded by the hub's lock
+	cutOff   bool
+}
+
+// Watch yields a Put for each live entry in call's Span, then Synced, and then their
+// changes, until yield returns false or an error ends it.
+func (h *Hub) Watch(ctx context.Context, call protocol.Read, yield func(Event) bool) error {
+	if err := h.count(+1); err != nil {
+		return err
+	}
+	defer h.count(-1) //nolint:errcheck // only a rise can fail
+	ctx, cancel := h.tasks.Within(ctx)
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer cancel()
+	w := &watch{Hub: h, call: call, position: kbucket.PositionOf(call.Key), yield: yield, view: newView(), moved: task.NewSignal()}
+	w.inbox.filled = task.NewSignal()
+	following.Go(func() { w.follow(ctx) })
+	err := w.present(ctx)
+	for err == nil && w.inbox.filled.Wait(ctx, w.view.rest(w.Now(), time.Minute)) {
+		err = w.step(ctx)
+	}
+	if errors.Is(err, errStopped) {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// follow keeps the watch fed by its key's holders.
+func (w *watch) follow(ctx context.Context) {
+	defer w.subscribe(w, nil)
+	for {
+		holders, err := w.Holders(ctx, w.call.Key)
+		if w.inbox.searched(err); err == nil {
+			w.subscribe(w, holders)
+		} else {
+			w.moved.Raise()
+		}
+		if !task.Sleep(ctx, retryAfter) || !w.moved.Wait(ctx, followEvery-retryAfter) {
+			return
+		}
+	}
+}
+
+func (w *watch) emit(events []Event, err error) error {
+	for i := 0; i < len(events) && err == nil; i++ {
+		if !w.yield(events[i]) {
+			return errStopped
+		}
+	}
+	return err
+}
+
+func (w *watch) present(ctx context.Context) (err error) {
+	scanErr := w.Scan(ctx, w.call, func(records ledger.Records, _ bool) bool {
+		var live ledger.Records
+		now := w.Now()
+		live, err = records.Total("", now)
+		for i := 0; i < len(records) && err == nil; i++ {
+			_, err = w.view.put(records[i], now)
+		}
+		for _, r := range live {
+			err = w.emit([]Event{{Put, r}}, err)
+		}
+		return err == nil
+	})
+	return w.emit([]Event{{Kind: Synced}}, cmp.Or(err, scanErr))
+}
+
+// step deals with what is in the inbox, and with the time that has passed.
+func (w *watch) step(ctx context.Context) error {
+	m := w.inbox.take()
+	if err := w.take(ctx, nil, m.entries); err != nil {
+		return err
+	}
+	for _, holder := range m.doubted {
+		if err := w.compare(ctx, holder); err != nil {
+			return err
+		}
+	}
+	for due := true; due; {
+		var events []Event
+		var err error
+		if events, due, err = w.view.expire(w.Now()); err != nil || len(events) > 0 {
+			if err := w.emit(events, err); err != nil {
+				return err
+			}
+		}
+	}
+	if m.contact == nil || w.cutOff == (*m.contact != nil) || ctx.Err() != nil {
+		return nil
+	} else if w.cutOff = !w.cutOff; w.cutOff {
+		return w.emit([]Event{{Kind: Interrupted}}, nil)
+	}
+	return w.emit([]Event{{Kind: Synced}}, nil)
+}
+
+// take shows those of the entries that are news, but of each slot only the newest.
+// Values that are left out come from the holder.
+func (w *watch) take(ctx context.Context, holder *kbucket.Contact, entries []*protocol.Entry) error {
+	newest := map[protocol.Slot]*protocol.Entry{}
+	for _, e := range slices.Backward(entries) {
+		if (e.Whole() || holder != nil) && w.call.Covers(e) && w.view.lacks(e, w.Now()) &&
+			e.Version().Compare(newest[e.Slot()].Version()) > 0 && e.Verify(w.Swarm) == nil {
+			newest[e.Slot()] = e
+		}
+	}
+	for _, e := range entries {
+		if newest[e.Slot()] != e {
+			continue
+		}
+		if !e.Whole() && e.Live(w.Now()) {
+			if e = w.Fetch(ctx, holder, e); e == nil {
+				w.doubtAgain(holder)
+				return nil
+			}
+		}
+		r := ledger.RecordOf(e)
+		w.Shown(r)
+		if err := w.emit(w.view.advance(r, w.Now())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compare takes what a holder has and the view lacks.
+func (w *watch) compare(ctx context.Context, holder *kbucket.Contact) error {
+	reply, err := w.Call(ctx, holder, protocol.Compare{Ranges: []kbucket.Prefix{w.position.Prefix(kbucket.MaxPrefixBits)}})
+	if err == nil && len(reply.Fingerprints) == 1 && reply.Fingerprints[0] == w.view.fingerprint {
+		return nil
+	}
+	// A liar cannot keep the watch paging for ever.
+	for call, pages := w.call, 0; err == nil && pages < maxPages; pages++ {
+		if reply, err = w.Call(ctx, holder, call); err == nil {
+			if err := w.take(ctx, holder, reply.Entries); err != nil || !call.Precedes(call.After, reply.Next) {
+				return err
+			}
+			call.After = reply.Next
+		}
+	}
+	if err != nil {
+		w.doubtAgain(holder)
+	}
+	return nil
+}
+
+// doubtAgain has a comparison that failed repeated after the holder's next poll.
+func (w *watch) doubtAgain(holder *kbucket.Contact) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if f := w.feeds[holder.ID()]; f != nil && f.watches[w] {
+		f.watches[w] = false
+	}
+}
