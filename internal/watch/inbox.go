@@ -27,8 +27,9 @@ type mail struct {
 	bytes   int
 	// doubted has the holders that may have something which was not delivered.
 	doubted map[peer.ID]*kbucket.Contact
-	// contact is the outcome of the last search for holders, if there has been one.
-	contact *error
+	// searched says that there has been a search for holders, and found whom.
+	searched bool
+	found    []*kbucket.Contact
 }
 
 func (in *inbox) change(f func()) {
@@ -63,7 +64,9 @@ func (in *inbox) doubt(holder *kbucket.Contact) {
 	})
 }
 
-func (in *inbox) searched(err error) { in.change(func() { in.contact = &err }) }
+func (in *inbox) locate(holders []*kbucket.Contact) {
+	in.change(func() { in.searched, in.found = true, holders })
+}
 
 func (in *inbox) take() (m mail) {
 	in.mu.Lock()

@@ -131,25 +131,20 @@ func (v *view) describe(kind Kind, r ledger.Record, now time.Time) ([]Event, err
 	return []Event{{kind, r}}, nil
 }
 
-// expire moves past the first deadline, and reports whether it had come.
-func (v *view) expire(now time.Time) (events []Event, due bool, err error) {
-	d, ok := v.deadlines.Min()
-	if !ok || d.at > now.UnixNano() {
-		return nil, false, nil
-	}
-	v.deadlines.Delete(d)
+// expire moves past the first deadline, which must have come.
+func (v *view) expire(now time.Time) ([]Event, error) {
+	d, _ := v.deadlines.PopMin()
 	records := v.subkeys[d.slot.Subkey]
 	i, _ := records.Find(d.slot)
 	if !d.final {
 		v.deadlines.Set(deadlineOf(records[i], false))
-		events, err = v.describe(Expire, records[i], now)
-		return events, true, err
+		return v.describe(Expire, records[i], now)
 	}
 	v.fingerprint = v.fingerprint.Minus(records[i].Digest.Fingerprint())
 	if v.subkeys[d.slot.Subkey] = slices.Delete(records, i, i+1); len(records) == 1 {
 		delete(v.subkeys, d.slot.Subkey)
 	}
-	return nil, true, nil
+	return nil, nil
 }
 
 // rest returns the time to the first deadline, up to limit.

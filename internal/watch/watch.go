@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -65,7 +66,7 @@ func (w *watch) follow(ctx context.Context) {
 	defer w.subscribe(w, nil)
 	for {
 		holders, err := w.Holders(ctx, w.call.Key)
-		if w.inbox.searched(err); err == nil {
+		if w.inbox.locate(holders); err == nil {
 			w.subscribe(w, holders)
 		} else {
 			w.moved.Raise()
@@ -107,26 +108,27 @@ func (w *watch) step(ctx context.Context) error {
 	if err := w.take(ctx, nil, m.entries); err != nil {
 		return err
 	}
-	for _, holder := range m.doubted {
-		if err := w.compare(ctx, holder); err != nil {
+	if err := w.compareAll(ctx, slices.Collect(maps.Values(m.doubted))); err != nil {
+		return err
+	}
+	for w.view.rest(w.Now(), time.Minute) <= 0 {
+		if err := w.emit(w.view.expire(w.Now())); err != nil {
 			return err
 		}
 	}
-	for due := true; due; {
-		var events []Event
-		var err error
-		if events, due, err = w.view.expire(w.Now()); err != nil || len(events) > 0 {
-			if err := w.emit(events, err); err != nil {
-				return err
-			}
-		}
-	}
-	if m.contact == nil || w.cutOff == (*m.contact != nil) || ctx.Err() != nil {
+	if !m.searched || w.cutOff == (m.found == nil) || ctx.Err() != nil {
 		return nil
 	} else if w.cutOff = !w.cutOff; w.cutOff {
 		return w.emit([]Event{{Kind: Interrupted}}, nil)
 	}
-	return w.emit([]Event{{Kind: Synced}}, nil)
+	return w.emit([]Event{{Kind: Synced}}, w.compareAll(ctx, m.found))
+}
+
+func (w *watch) compareAll(ctx context.Context, holders []*kbucket.Contact) (err error) {
+	for i := 0; i < len(holders) && err == nil; i++ {
+		err = w.compare(ctx, holders[i])
+	}
+	return err
 }
 
 // take shows those of the entries that are news, but of each slot only the newest.
