@@ -104,11 +104,22 @@ func splitFields(text []byte) (*fields, error) {
 	if !utf8.Valid(text) || slices.Contains(text, 0) {
 		return nil, errors.New("it is not UTF-8, nor UTF-16 with a byte-order mark; save the file as UTF-8")
 	}
-	f := &fields{}
 	if text[0] != '{' {
 		return nil, errors.New("it is not a JSON object on one line; " + example)
-	} else if err := json.Unmarshal(text, &f.values); err != nil {
-		return nil, fmt.Errorf("it is not one JSON object (%w); %s", err, example)
+	}
+	if !json.Valid(text) {
+		return nil, fmt.Errorf("it is not one JSON object (%w); %s", json.Unmarshal(text, new(struct{})), example)
+	}
+	// Decoding into a map would let the last of two fields with one name win.
+	f, decoder := &fields{values: map[string]json.RawMessage{}}, json.NewDecoder(bytes.NewReader(text))
+	for _, _ = decoder.Token(); decoder.More(); { // valid text cannot fail
+		var value json.RawMessage
+		token, _ := decoder.Token()
+		name, _ := token.(string)
+		if _ = decoder.Decode(&value); f.values[name] != nil {
+			return nil, fmt.Errorf("the field %.40q is given twice", name)
+		}
+		f.values[name] = value
 	}
 	return f, nil
 }

@@ -24,7 +24,7 @@ func numbered(n int, op func(i int) node.Op) iter.Seq[node.Op] {
 func withClients(t *testing.T, servers, clients int, config testnet.Config) *testnet.Swarm {
 	config.Peers, config.Seed = servers, *seed
 	config.Adjust = func(i int, c *node.Config) {
-		if i >= servers {
+		if i >= servers && i < servers+clients {
 			c.Mode = node.Client
 		}
 	}
