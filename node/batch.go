@@ -132,11 +132,11 @@ func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unus
 	for i := 0; i < len(ops) && len(onEntries) < limit; i++ {
 		op := ops[i]
 		results = append(results, Result{Err: cmp.Or(unusable, op.Check())})
-		if results[i].Err != nil {
-			continue
-		} else if op.Verb == Provide {
+		switch {
+		case results[i].Err != nil:
+		case op.Verb == Provide:
 			provided, provideAt = append(provided, string(op.CID.Hash())), append(provideAt, i)
-		} else {
+		default:
 			onEntries, entryAt = append(onEntries, op.onEntry()), append(entryAt, i)
 		}
 	}

@@ -22,7 +22,10 @@ import (
 // numbered returns n operations, made as they are read.
 func numbered(n int, op func(i int) node.Op) iter.Seq[node.Op] {
 	return func(yield func(node.Op) bool) {
-		for i := 0; i < n && yield(op(i)); i++ {
+		for i := range n {
+			if !yield(op(i)) {
+				return
+			}
 		}
 	}
 }

@@ -76,8 +76,8 @@ func (c *cli) runBatch(ctx context.Context, p api.Params, script io.Reader) erro
 		return err
 	}
 	place := fmt.Sprintf("line %d: ", worst.Line)
-	return &api.Error{Status: worst.Status, Message: fmt.Sprintf("%d of %s failed, and the rest were applied; %s%s",
-		failures, plural(count, "operation", "operations"), place, strings.TrimPrefix(worst.Error, place))}
+	return &api.Error{Status: worst.Status, Message: fmt.Sprintf("%d of %s failed, and %d succeeded; %s%s",
+		failures, plural(count, "operation", "operations"), count-failures, place, strings.TrimPrefix(worst.Error, place))}
 }
 
 // severity ranks statuses, from none through those of a get to wrong input.

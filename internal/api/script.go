@@ -76,6 +76,10 @@ func parseOp(text []byte) (op node.Op, err error) {
 	op.TTL, op.By, op.CID = parseField(f, "ttl", ParseTTL), parseField(f, "by", ParsePeer), parseField(f, "cid", ParseCID)
 	amount, hasAmount := f.take("n")
 	if hasAmount {
+		// Tables export whole numbers as 7.0. In quotes, "7.000" may be seven thousand, and is refused.
+		if whole, fraction, _ := bytes.Cut(amount, []byte(".")); len(bytes.Trim(fraction, "0")) == 0 {
+			amount = whole
+		}
 		op.N, err = ParseAmount(strings.Trim(string(amount), `"`))
 	}
 	if op.Verb == node.Provide && !op.CID.Defined() {
@@ -143,11 +147,12 @@ func (f *fields) text(name string) (text string, given bool) {
 func (f *fields) bytes(name string) []byte {
 	plain, isPlain := f.text(name)
 	encoded, isEncoded := f.text(name + "_base64")
-	if isPlain && isEncoded {
+	switch {
+	case isPlain && isEncoded:
 		f.err = cmp.Or(f.err, fmt.Errorf("it has both %q and %q", name, name+"_base64"))
-	} else if isPlain {
+	case isPlain:
 		return append([]byte{}, plain...)
-	} else if isEncoded {
+	case isEncoded:
 		b, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=\r\n"))
 		if err != nil {
 			f.err = cmp.Or(f.err, fmt.Errorf("%q is not base64: %w", name+"_base64", err))

@@ -38,6 +38,7 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 	for name, script := range map[string]string{
 		"UTF-8 mark": "\ufeff" + cleanScript, "UTF-16 LE": little, "UTF-16 BE": big, "CRLF": crlf,
 		"blank lines": "\n" + strings.ReplaceAll(cleanScript, "\n", " \n\t\n"), "no final newline": strings.TrimSpace(cleanScript),
+		"a point":      strings.Replace(cleanScript, "993,", "993.0,", 1),
 		"joined files": strings.ReplaceAll(cleanScript, "\n", "\n\ufeff"), "nulls": strings.ReplaceAll(cleanScript, "}", `, "by": null}`),
 	} {
 		if got := describeScript(iotest.OneByteReader(strings.NewReader(script))); !slices.Equal(got, want) {
@@ -58,7 +59,7 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		`{"op": "put", "key": 7, "value": "v"}`: "must be a string", `{"op": "get", "key": "k", "value": ""}`: "takes no value",
 		`{"op": "add", "key": "k"}`: `needs "n"`, `{"op": "add", "key": "k", "n": 1.5}`: "whole number",
 		`{"op": "add", "key": "k", "n": 9223372036854775808}`: "64 bits", `{"op": "provide", "key": "k"}`: "not a CID",
-		`{"op": "get", "key": "a", "key": "b"}`:       `"key" is given twice`,
+		`{"op": "add", "key": "k", "n": "7.000"}`: "whole number", `{"op": "get", "key": "a", "key": "b"}`: `"key" is given twice`,
 		"{\"op\": \"get\", \"key\": \"gr\xfc\xdfe\"}": "not UTF-8", put(node.MaxValue + 1): "64 KiB", put(maxLine): "longer than",
 	} {
 		lines := slices.Collect(readScript(strings.NewReader("\n" + text + "\n" + put(node.MaxValue))))

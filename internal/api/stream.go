@@ -127,7 +127,7 @@ func failed[T any](err error) iter.Seq2[T, error] {
 // Line is an item of a stream, and its JSON with a newline.
 type Line[T any] struct {
 	Item T
-	JSON []byte // valid until the next
+	JSON []byte
 }
 
 var errEnough = errors.New("the reader has enough")
@@ -138,16 +138,15 @@ func stream[T any](ctx context.Context, c Client, method, path string, p Params,
 		err := c.do(ctx, method, path, p, func() io.Reader { return body }, func(response *http.Response) error {
 			for reader := bufio.NewReaderSize(response.Body, 64<<10); ; {
 				text, err := reader.ReadBytes('\n')
-				if errors.Is(err, io.EOF) && len(text) == 0 {
-					return nil
-				}
 				var end failureLine
-				line := Line[T]{JSON: text}
-				if bytes.HasPrefix(text, []byte(`{"failure":`)) && json.Unmarshal(text, &end) == nil {
+				switch line := (Line[T]{JSON: text}); {
+				case errors.Is(err, io.EOF) && len(text) == 0:
+					return nil
+				case bytes.HasPrefix(text, []byte(`{"failure":`)) && json.Unmarshal(text, &end) == nil:
 					return end.err()
-				} else if err != nil || json.Unmarshal(text, &line.Item) != nil {
+				case err != nil || json.Unmarshal(text, &line.Item) != nil:
 					return c.brokeOff(ctx)
-				} else if !yield(line, nil) {
+				case !yield(line, nil):
 					return errEnough
 				}
 			}

@@ -117,7 +117,7 @@ func (w *watch) step(ctx context.Context) error {
 		}
 	}
 	if !m.searched || w.cutOff == (m.found == nil) || ctx.Err() != nil {
-		return nil
+		return ctx.Err()
 	} else if w.cutOff = !w.cutOff; w.cutOff {
 		return w.emit([]Event{{Kind: Interrupted}}, nil)
 	}

@@ -175,11 +175,14 @@ func (x *Index) plan(ctx context.Context, ops []node.Op) (own, others *tree, err
 }
 
 func (x *Index) translate(op node.Op, own, others *tree) (parts []node.Op) {
-	labels := own.homes[op.Key]
-	if op.Verb == node.Get {
+	var labels []string
+	switch op.Verb {
+	case node.Get:
 		labels, op.By = others.path(op.Key), cmp.Or(op.By, x.config.By)
-	} else if op.Verb == node.Del {
+	case node.Del:
 		labels = own.path(op.Key)
+	default:
+		labels = own.homes[op.Key]
 	}
 	// Writers that raced a split may have left an item in two branches. Both get each put.
 	op.Subkey = itemSpace + op.Key

@@ -90,10 +90,11 @@ func applyRandom(t *testing.T, x *index.Index, random *rand.Rand, n int, want ma
 			op.Verb == node.Get && string(r.Entry.Value) != value {
 			t.Fatalf("%s %q gives %q, %v; it is %q", op.Verb, op.Key, r.Entry.Value, r.Err, value)
 		}
+		if op.Verb == node.Del {
+			delete(want, op.Key)
+		}
 		if op.Verb == node.Put {
 			want[op.Key] = string(op.Value)
-		} else if op.Verb == node.Del {
-			delete(want, op.Key)
 		}
 	}
 }

@@ -15,7 +15,10 @@ import (
 
 func numbered(n int, op func(i int) node.Op) iter.Seq[node.Op] {
 	return func(yield func(node.Op) bool) {
-		for i := 0; i < n && yield(op(i)); i++ {
+		for i := range n {
+			if !yield(op(i)) {
+				return
+			}
 		}
 	}
 }
