@@ -34,7 +34,7 @@ type watch struct {
 	inbox    inbox
 	moved    task.Signal        // a holder may be gone
 	holders  []*kbucket.Contact // guarded by the hub's lock
-	cutOff   bool
+	state    Kind // the last of Synced and Interrupted that it has shown, or Put
 }
 
 // Watch yields a Put for each live entry in call's Span, then Synced, and then their
@@ -99,7 +99,7 @@ func (w *watch) present(ctx context.Context) (err error) {
 		}
 		return err == nil
 	})
-	return w.emit([]Event{{Kind: Synced}}, cmp.Or(err, scanErr))
+	return cmp.Or(err, scanErr)
 }
 
 // step deals with what is in the inbox, and with the time that has passed.
@@ -116,12 +116,25 @@ func (w *watch) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if !m.searched || w.cutOff == (m.found == nil) || ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		return ctx.Err()
-	} else if w.cutOff = !w.cutOff; w.cutOff {
-		return w.emit([]Event{{Kind: Interrupted}}, nil)
+	case m.searched && m.found == nil:
+		return w.show(Interrupted, nil)
+	case m.searched && w.state == Interrupted:
+		return w.show(Synced, w.compareAll(ctx, m.found))
+	case len(m.doubted) > 0 && w.state != Interrupted: // a poll is out by now
+		return w.show(Synced, nil)
 	}
-	return w.emit([]Event{{Kind: Synced}}, w.compareAll(ctx, m.found))
+	return nil
+}
+
+func (w *watch) show(state Kind, err error) error {
+	if w.state == state {
+		return err
+	}
+	w.state = state
+	return w.emit([]Event{{Kind: state}}, err)
 }
 
 func (w *watch) compareAll(ctx context.Context, holders []*kbucket.Contact) (err error) {
