@@ -2,7 +2,8 @@
 //
 // A Node speaks the standard libp2p DHT protocol, and implements
 // routing.Routing, so it can stand in for go-libp2p-kad-dht. Among ringkad
-// peers it also keeps signed entries: see Publish and Lookup.
+// peers it also keeps signed entries: see Publish and Lookup. Broadcast, Stats and
+// Query reach all of those peers.
 //
 // Many nodes can share a process, and a node runs inside a testing/synctest
 // bubble on a simulated network.

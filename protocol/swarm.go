@@ -39,3 +39,6 @@ func (s Swarm) Ring() p2p.ID { return p2p.ID("/" + s + "/ringkad/1.0.0") }
 
 // Datagram returns the id by which identify says that a peer takes datagrams.
 func (s Swarm) Datagram() p2p.ID { return p2p.ID("/" + s + "/ringkad-datagram/1.0.0") }
+
+// Tree returns the id of the protocol that carries errands down the bucket tree.
+func (s Swarm) Tree() p2p.ID { return p2p.ID("/" + s + "/ringkad-tree/1.0.0") }

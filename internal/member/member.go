@@ -1,4 +1,4 @@
-// Package member keeps a node in its swarm: it wires the two protocols to a
+// Package member keeps a node in its swarm: it wires the protocols to a
 // host, joins, decides whether to serve, refreshes the tables, finds the way
 // back after an outage, and leaves in good order.
 package member
@@ -22,6 +22,7 @@ import (
 	"github.com/ringkad/ringkad/internal/replica"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/internal/tree"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
@@ -58,6 +59,7 @@ type Config struct {
 type Member struct {
 	DHT     *kad.DHT
 	Entries *replica.Replicas
+	Tree    *tree.Tree
 
 	config     Config
 	network    *transport.Network
@@ -72,6 +74,10 @@ type Member struct {
 
 // Start returns at once, and joins in the background.
 func Start(config Config) (*Member, error) {
+	names, err := tree.LoadNames(config.Store.Notebook("names"))
+	if err != nil {
+		return nil, err
+	}
 	m := &Member{
 		config: config, network: transport.New(config.Host, config.Datagrams, config.Swarm), tasks: task.NewGroup(),
 		rejoin: task.NewSignal(), changed: task.NewSignal(), unanchored: task.NewSignal(), readiness: newReadiness(),
@@ -98,6 +104,10 @@ func Start(config Config) (*Member, error) {
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
 		Serving: &m.serving, Log: config.Log, Overlay: servers, Uncoordinated: config.Uncoordinated,
 		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Seen, Left: m.DHT.Peers.Left,
+	})
+	m.Tree = tree.New(tree.Config{
+		Swarm: config.Swarm, Key: config.Key, Network: m.network, Servers: m.Entries.Servers, Store: config.Store,
+		Names: names, Serving: &m.serving, Joined: m.joined,
 	})
 	overlay.Pair(m.DHT.Peers, m.Entries.Servers)
 	always := config.Serve || config.Auto && config.State.Local
@@ -162,10 +172,12 @@ func (m *Member) setServing(serve bool) {
 	if serve {
 		m.network.Serve(transport.Kad, m.DHT.Handle)
 		m.network.Serve(transport.Ring, m.Entries.Handle)
+		m.network.Serve(transport.Tree, m.Tree.Handle)
 		m.network.Greet()
 		return
 	}
 	m.network.StopServing()
+	m.Tree.Leave()
 	m.Entries.Leave()
 }
 
@@ -189,9 +201,16 @@ func (m *Member) CutOff() bool {
 		servers.CutOff() || servers.Shortfall(servers.Len(), m.serving.Load()) != nil
 }
 
+// joined reports whether the tables are fit to say which servers there are.
+func (m *Member) joined() bool {
+	state, _ := m.readiness.get()
+	return state.settled && !m.CutOff()
+}
+
 // Close leaves the swarm in good order.
 func (m *Member) Close() {
 	m.tasks.Close()
+	m.Tree.Close()
 	m.Entries.Drain()
 	m.Entries.Repair.Stop(true)
 	m.saveLogged()
@@ -202,7 +221,11 @@ func (m *Member) Close() {
 func (m *Member) stop() {
 	m.tasks.Close()
 	m.network.StopServing()
+	m.Tree.Close()
 	m.DHT.Close()
 	m.Entries.Close()
 	m.network.Close()
 }
+
+// Closed reports whether Close has been called.
+func (m *Member) Closed() bool { return m.tasks.Context().Err() != nil }

@@ -28,6 +28,7 @@ func (n *Network) Serve(service Service, handle Handler) {
 	n.mu.Lock()
 	n.serving[id] = cancel
 	n.mu.Unlock()
+	handle = n.meter.counted(handle)
 	n.handlers[service].Store(&handle)
 	n.host.SetStreamHandler(id, func(s network.Stream) {
 		if !n.tasks.Enter() {

@@ -173,6 +173,7 @@ func (n *Network) abandon(conn network.Conn) {
 
 func (n *Network) reap(ctx context.Context) {
 	for task.Sleep(ctx, reapEvery) {
+		n.meter.mark(time.Now())
 		n.closeIdle(func(s *stream) bool { return time.Since(s.idleSince) >= streamIdle })
 		n.mu.Lock()
 		n.dialed = slices.DeleteFunc(n.dialed, network.Conn.IsClosed)

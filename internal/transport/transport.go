@@ -45,13 +45,14 @@ var (
 	ErrLocal = errors.New("this host is out of resources")
 )
 
-// Service is one of a swarm's two protocols.
+// Service is one of a swarm's protocols.
 type Service = datagram.Service
 
 // The services. Datagrams carry these numbers.
 const (
 	Kad Service = 1 + iota
 	Ring
+	Tree
 	services
 )
 
@@ -102,6 +103,7 @@ type Network struct {
 	self       atomic.Pointer[kbucket.Contact]
 	handlers   [services]atomic.Pointer[Handler]
 	replySizes [services][protocol.Bulk]replySize
+	meter      meter
 
 	mu      sync.Mutex
 	idle    map[route][]*stream // oldest first
@@ -113,10 +115,11 @@ type Network struct {
 // the endpoint that shares h's sockets, or nil.
 func New(h host.Host, datagrams *datagram.Endpoint, swarm protocol.Swarm) *Network {
 	n := &Network{
-		host: h, datagrams: datagrams, swarm: swarm, protocols: [services]p2p.ID{Kad: swarm.Kad(), Ring: swarm.Ring()},
+		host: h, datagrams: datagrams, swarm: swarm, protocols: [services]p2p.ID{Kad: swarm.Kad(), Ring: swarm.Ring(), Tree: swarm.Tree()},
 		tasks: task.NewGroup(), idle: map[route][]*stream{}, serving: map[p2p.ID]context.CancelFunc{},
 	}
 	n.Self()
+	n.meter.mark(time.Now())
 	n.tasks.Go(n.reap)
 	return n
 }

@@ -2,4 +2,4 @@
 // protocol checks them and gives them precise types.
 package pb
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative kad.proto ring.proto share.proto
+//go:generate protoc --go_out=. --go_opt=paths=source_relative kad.proto ring.proto share.proto tree.proto
