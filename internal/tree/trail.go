@@ -81,3 +81,12 @@ func (t *trail) tally() protocol.Tally {
 	}
 	return sum
 }
+
+// signpost returns some of a server's members at random, and the share of the keyspace
+// that is nearest to it: each bucket with a peer in it takes half of what is left.
+func signpost(self *kbucket.Position, members []*kbucket.Contact, near candidatesFunc, random *rand.Rand) (next []*kbucket.Contact, share float64) {
+	for _, i := range random.Perm(len(members))[:min(len(members), protocol.MaxNext)] {
+		next = append(next, members[i])
+	}
+	return next, math.Ldexp(1, -len(split(self, kbucket.Prefix{}, near)))
+}

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -62,11 +61,6 @@ func (t *Tree) wander(ctx context.Context, trail *trail, request protocol.TreeRe
 	}
 }
 
-// signpost returns some random members, and the share of the keyspace that is nearest
-// to this server: each bucket with a peer in it takes half of what is left.
 func (t *Tree) signpost() (next []*kbucket.Contact, share float64) {
-	members := t.Servers.Members()
-	rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
-	buckets := len(split(t.Servers.Position(), kbucket.Prefix{}, t.Servers.Candidates))
-	return members[:min(len(members), protocol.MaxNext)], math.Ldexp(1, -buckets)
+	return signpost(t.Servers.Position(), t.Servers.Members(), t.Servers.Candidates, rand.New(rand.NewPCG(rand.Uint64(), 0)))
 }
