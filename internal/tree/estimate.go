@@ -18,6 +18,9 @@ func (t *Tree) Estimate(ctx context.Context) (int, error) {
 	var mu sync.Mutex
 	var d density
 	task.Each(kbucket.Prefix{}.Split(sampleBits), samplesAtOnce, func(cell kbucket.Prefix) {
+		if ctx.Err() != nil {
+			return
+		}
 		key := cell.Key(rand.New(rand.NewPCG(rand.Uint64(), 0)))
 		w := overlay.Start(t.Servers, t.Servers.FindQuery(key))
 		_ = w.Finish(ctx) // its only errors are those of interrupted

@@ -12,10 +12,10 @@ import (
 
 // The rates are per second, and each kind of errand has its own.
 const (
-	// OriginRate and OriginBurst bound what one node sends.
-	OriginRate, OriginBurst = 2, 20
+	// originRate and originBurst bound what one node sends.
+	originRate, originBurst = 2, 20
 	// relayedBurst leaves room for errands that the network has bunched together.
-	relayedBurst = 2 * OriginBurst
+	relayedBurst = 2 * originBurst
 	// Identities are free, so all origins together have a bound too.
 	swarmRate, swarmBurst = 32, 128
 	// maxOrigins is more than can get through while one of them regains its burst,
@@ -45,7 +45,7 @@ type sighting struct {
 func newGate(now time.Time) *gate {
 	origins, _ := simplelru.NewLRU[peer.ID, *rate.Limiter](maxOrigins, nil) // fails only for a size below 1
 	return &gate{
-		started: now, own: rate.NewLimiter(OriginRate, OriginBurst), all: rate.NewLimiter(swarmRate, swarmBurst),
+		started: now, own: rate.NewLimiter(originRate, originBurst), all: rate.NewLimiter(swarmRate, swarmBurst),
 		origins: origins, seen: map[protocol.Digest]bool{},
 	}
 }
@@ -62,7 +62,7 @@ func (g *gate) admit(e *protocol.SignedErrand, age time.Duration, now time.Time)
 	}
 	origin, known := g.origins.Get(e.Origin)
 	if !known {
-		origin = rate.NewLimiter(OriginRate, relayedBurst)
+		origin = rate.NewLimiter(originRate, relayedBurst)
 	}
 	if origin.TokensAt(now) < 1 || !g.all.AllowN(now, 1) {
 		return protocol.Throttled

@@ -20,7 +20,7 @@ func numbered(origin, number int) *protocol.SignedErrand {
 
 func TestTheGateKeepsToItsRates(t *testing.T) {
 	for name, c := range map[string]struct{ origins, burst, rate int }{
-		"one origin": {1, relayedBurst, OriginRate}, "many origins": {10 * maxOrigins, swarmBurst, swarmRate},
+		"one origin": {1, relayedBurst, originRate}, "many origins": {10 * maxOrigins, swarmBurst, swarmRate},
 	} {
 		now, sent := time.Unix(0, 0), 0
 		g := newGate(now)

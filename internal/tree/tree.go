@@ -100,7 +100,7 @@ func (t *Tree) charge(kind protocol.ErrandKind) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.gates[kind].originate(time.Now()) {
-		return fmt.Errorf("%w: a node may send %d at once and then %d a second, so nothing was sent; wait and try again", ErrRateLimited, OriginBurst, OriginRate)
+		return fmt.Errorf("%w: a node may send %d at once and then %d a second, so nothing was sent; wait and try again", ErrRateLimited, originBurst, originRate)
 	}
 	return nil
 }

@@ -74,10 +74,10 @@ func TestTree(t *testing.T) {
 }
 
 func (f *forest) grow(peers int) {
-	const batch = 16
+	const batch, mostAtOnce = 16, 64 // more would overrun the bootstrap peers
 	for joined := 0; joined < peers; joined = len(f.Live()) {
 		// A quarter more at a time keeps the simulated time short, and so the upkeep.
-		batches := slices.Collect(slices.Chunk(make([]struct{}, min(max(batch, joined/4), peers-joined)), batch))
+		batches := slices.Collect(slices.Chunk(make([]struct{}, min(max(batch, joined/4), mostAtOnce, peers-joined)), batch))
 		task.Each(batches, len(batches), func(b []struct{}) {
 			if err := f.Add(f.t.Context(), len(b)); err != nil {
 				f.t.Error(err)
