@@ -51,7 +51,7 @@ func TestAJobHoldsPollsAndThenExpires(t *testing.T) {
 				t.Errorf("after %v there are %d jobs", time.Since(start), len(tree.jobs))
 			}
 			tree.mu.Unlock()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 	})
 }
