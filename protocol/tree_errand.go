@@ -60,10 +60,7 @@ type Errand struct {
 func (e Errand) Check() error {
 	switch e.Kind {
 	case Broadcast:
-		if len(e.Message) > MaxMessage {
-			return fmt.Errorf("the message is %d bytes, over the limit of %d (16 KiB)", len(e.Message), MaxMessage)
-		}
-		return CheckTopic(e.Topic)
+		return cmp.Or(CheckMessage(e.Message), CheckTopic(e.Topic))
 	case Census:
 		return nil
 	case Search:
@@ -75,6 +72,14 @@ func (e Errand) Check() error {
 		return checkLabel("query", e.Text)
 	}
 	return fmt.Errorf("errand kind %d is unknown", e.Kind)
+}
+
+// CheckMessage returns an error if a broadcast's message is too long.
+func CheckMessage(message []byte) error {
+	if len(message) > MaxMessage {
+		return fmt.Errorf("the message is over the limit of %d bytes (16 KiB)", MaxMessage)
+	}
+	return nil
 }
 
 // CheckTopic returns an error if a topic is outside the limits.

@@ -55,7 +55,7 @@ For anything larger, use "peer share".`,
 	indexFlag(cmd, &p)
 	keyFlag(cmd, &p.Signer)
 	return onKey(cmd, &p, func(ctx context.Context, rest []string) error {
-		value, err := c.readValue(ctx, rest)
+		value, err := c.readValue(ctx, rest, protocol.Value.CheckValue)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ For anything larger, use "peer share".`,
 }
 
 // readValue reads no more of stdin than it takes to see that it is too long.
-func (c *cli) readValue(ctx context.Context, args []string) ([]byte, error) {
+func (c *cli) readValue(ctx context.Context, args []string, check func([]byte) error) ([]byte, error) {
 	source := c.in
 	if len(args) > 0 {
 		source = strings.NewReader(args[0])
@@ -81,7 +81,7 @@ func (c *cli) readValue(ctx context.Context, args []string) ([]byte, error) {
 	if err != nil {
 		return nil, usage(fmt.Errorf("cannot read the value: %w", err))
 	}
-	return value, usage(protocol.Value.CheckValue(value))
+	return value, usage(check(value))
 }
 
 func (c *cli) prompt(text string) {

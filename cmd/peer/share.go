@@ -47,6 +47,7 @@ a link. Nothing is encrypted, and the swarm sees the CID.`,
 		},
 	}
 	cmd.Flags().BoolVar(&p.Hidden, "hidden", false, "take in the names that start with a dot")
+	cmd.Flags().BoolVar(&p.Searchable, "searchable", false, "let \"peer query\" find the last part of PATH, with the CID")
 	cmd.Flags().StringVar(&p.Key, "name", "", "also point the entry under this `key` at it, for \"peer fetch --name\"")
 	keyFlag(cmd, &p.Signer)
 	return cmd
@@ -109,7 +110,7 @@ func (c *cli) unshare() *cobra.Command {
 	var p api.Params
 	cmd := &cobra.Command{
 		Use: "unshare CID", Short: "Stop sharing; the files stay",
-		Long:    "Stop serving and announcing a share. Its files stay, and so does a name that\npoints at it, until \"peer del\".",
+		Long:    "Stop serving and announcing a share, and take it out of searches. Its files stay,\nand so does a --name that points at it, until \"peer del\".",
 		Example: "  peer unshare " + exampleCID,
 	}
 	return onArgument(cmd, &p.CID, api.ParseCID, func(ctx context.Context) error {

@@ -30,6 +30,9 @@ type Params struct {
 	Limit       int
 	Signer      crypto.PrivKey
 
+	Topic, Text, Name, Detail string
+	Walk, Searchable          bool
+
 	Path                          string // on the peer's disk
 	Within                        string // a path inside content
 	Hidden, Force, Seed, Progress bool
@@ -49,11 +52,15 @@ func (p *Params) texts() map[string]*string {
 	return map[string]*string{
 		"key": &p.Key, "subkey": &p.Subkey, "index": &p.Index, "id": &p.ID, "path": &p.Path, "within": &p.Within,
 		"prefix": &p.Span.Prefix, "from": &p.Span.From, "to": &p.Span.To,
+		"topic": &p.Topic, "text": &p.Text, "name": &p.Name, "detail": &p.Detail,
 	}
 }
 
 func (p *Params) switches() map[string]*bool {
-	return map[string]*bool{"hidden": &p.Hidden, "force": &p.Force, "seed": &p.Seed, "progress": &p.Progress, "reverse": &p.Span.Reverse}
+	return map[string]*bool{
+		"hidden": &p.Hidden, "force": &p.Force, "seed": &p.Seed, "progress": &p.Progress,
+		"reverse": &p.Span.Reverse, "walk": &p.Walk, "searchable": &p.Searchable,
+	}
 }
 
 func (p *Params) amounts() map[string]*int64 {

@@ -141,6 +141,11 @@ func (s *Server) share(r *request, progress func(share.Progress)) (Share, error)
 	}
 	shared, err := s.shares.Share(r.Context(), path, share.Options{Hidden: r.Hidden, Progress: progress})
 	reply := sharesOf(shared).Shares[0]
+	if err == nil && r.Searchable {
+		if err = s.node.AddName(filepath.Base(path), reply.CID); err != nil {
+			err = fmt.Errorf("%s is shared, but could not be made searchable: %w", shared.CID, err)
+		}
+	}
 	if err != nil || r.Key == "" {
 		return reply, err
 	}
@@ -158,6 +163,11 @@ func (s *Server) listShares(r *request, _ func(share.Progress)) (Shares, error) 
 
 func (s *Server) unshare(r *request, _ func(share.Progress)) (Shares, error) {
 	removed, err := s.shares.Unshare(r.Context(), r.CID)
+	for _, name := range s.node.Names() {
+		if err == nil && name.Detail == r.CID.String() {
+			err = s.node.RemoveName(name.Name)
+		}
+	}
 	return sharesOf(removed...), err
 }
 

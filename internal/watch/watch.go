@@ -34,7 +34,7 @@ type watch struct {
 	inbox    inbox
 	moved    task.Signal        // a holder may be gone
 	holders  []*kbucket.Contact // guarded by the hub's lock
-	state    Kind // the last of Synced and Interrupted that it has shown, or Put
+	state    Kind               // the last of Synced and Interrupted that it has shown, or Put
 }
 
 // Watch yields a Put for each live entry in call's Span, then Synced, and then their
