@@ -3,7 +3,9 @@
 package compare
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -109,10 +111,10 @@ func TestLatency(t *testing.T) {
 			defer func() { must(t, server.Close()) }()
 			defer profile(t, "latency")()
 			fmt.Printf("%-28s%18s%18s%18s\n", "ms: median, 99th percentile", "library", "HTTP", "command")
-			for _, op := range append(operations(t.Context(), swarm.Node(0), swarm.Node(1).ID()), fileOperations(t, files[0], files[1])...) {
+			for _, op := range slices.Concat(operations(t.Context(), swarm.Node(0), swarm.Node(1).ID()), fileOperations(t, files[0], files[1]), collectionOperations(t, swarm.Node(0))) {
 				fmt.Printf("%-28s", op.name)
 				for w, way := range ways(t, binary, filepath.Join(dir, "0")) {
-					fmt.Print(timeEach(t, func(i int) error { return way(op, fmt.Sprint(len(op.value), "-", w, "-", i)) }))
+					fmt.Print(timeEach(t, cmp.Or(op.calls, 200), func(i int) error { return way(op, fmt.Sprint(len(op.value), "-", w, "-", i)) }))
 				}
 				fmt.Println()
 			}
@@ -120,11 +122,11 @@ func TestLatency(t *testing.T) {
 	}
 }
 
-// timeEach makes 200 calls, or stops a slow operation, on which no other depends, at 30.
-func timeEach(t *testing.T, run func(i int) error) string {
+// timeEach makes so many calls, or stops a slow operation, on which no other depends, at 30.
+func timeEach(t *testing.T, calls int, run func(i int) error) string {
 	t.Helper()
 	var took []float64
-	for i := 0; i < 200 && (i < 30 || slices.Min(took) < 30); i++ {
+	for i := 0; i < calls && (i < 30 || slices.Min(took) < 30); i++ {
 		start := time.Now()
 		must(t, run(i))
 		took = append(took, time.Since(start).Seconds()*1000)
@@ -161,7 +163,12 @@ func ways(t *testing.T, binary, dir string) []func(op operation, key string) err
 				return err
 			}
 			defer response.Body.Close()
-			out, err := io.ReadAll(response.Body)
+			var out []byte
+			if op.firstLine {
+				out, err = bufio.NewReader(response.Body).ReadBytes('\n')
+			} else {
+				out, err = io.ReadAll(response.Body)
+			}
 			if response.StatusCode != map[bool]int{false: http.StatusOK, true: http.StatusNotFound}[op.misses] {
 				return errors.New(response.Status)
 			}

@@ -4,17 +4,21 @@ package compare
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/index"
 	"github.com/ringkad/ringkad/node/share"
 )
 
@@ -27,14 +31,17 @@ type operation struct {
 	http, command string
 	value         []byte
 	prints        []byte // part of the output
+	script        []byte // the input of a batch
 	misses        bool
+	firstLine     bool // its reply has no end
+	calls         int  // 0 is 200
 }
 
 func (op operation) input() []byte {
 	if strings.HasPrefix(op.command, "put") {
 		return op.value
 	}
-	return nil
+	return op.script
 }
 
 func expect[T comparable](got, want T, err error) error {
@@ -141,4 +148,87 @@ func fileOperations(t *testing.T, files, other *share.Service) (all []operation)
 		shares, err := files.Shares(ctx)
 		return expect(len(shares), 2, err)
 	}})
+}
+
+func drain[T any](items iter.Seq2[T, error], want int) error {
+	got := 0
+	for _, err := range items {
+		if got++; err != nil || got == want {
+			return err
+		}
+	}
+	return expect(got, want, nil)
+}
+
+func runAll(results iter.Seq[node.Result]) (err error) {
+	for r := range results {
+		err = cmp.Or(err, r.Err)
+	}
+	return err
+}
+
+func collectionOperations(t *testing.T, n *node.Node) (all []operation) {
+	ctx := t.Context()
+	items, err := index.Open(n, index.Config{Name: "items"})
+	must(t, err)
+	for _, size := range []int{10, 1000} {
+		for _, verb := range []node.Verb{node.Put, node.Get} {
+			var ops []node.Op
+			var script []byte
+			for i := range size {
+				op, value := node.Op{Verb: verb, Key: fmt.Sprint("line", i)}, ""
+				if verb == node.Put {
+					op.Value, value = []byte("ten bytes."), `, "value": "ten bytes."`
+				}
+				ops, script = append(ops, op), fmt.Appendf(script, `{"op": %q, "key": %q%s}`+"\n", verb, op.Key, value)
+			}
+			all = append(all, operation{
+				name: fmt.Sprint("batch, ", size, " ", verb, "s"), script: script, prints: fmt.Append(nil, `"line":`, size), http: "POST /v1/batch", command: "batch",
+				library: func(string) error { return runAll(n.Batch(ctx, slices.Values(ops))) },
+			})
+		}
+	}
+	must(t, runAll(n.Batch(ctx, numbered(5000, func(i int) node.Op { return node.Op{Verb: node.Put, Key: "log", Subkey: fmt.Sprint(i)} }))))
+	must(t, runAll(items.Batch(ctx, numbered(5000, func(i int) node.Op { return node.Op{Verb: node.Put, Key: fmt.Sprint(i)} }))))
+	must(t, n.AddName("holiday photos", ""))
+	for _, size := range []int{10, 5000} {
+		all = append(all, operation{
+			name: fmt.Sprint("range, ", size), http: fmt.Sprint("GET /v1/range?key=log&limit=", size), command: fmt.Sprint("range log --limit ", size),
+			library: func(string) error { return drain(n.Range(ctx, "log", node.Span{}), size) },
+		}, operation{
+			name: fmt.Sprint("range --index, ", size), http: fmt.Sprint("GET /v1/range?index=items&limit=", size), command: fmt.Sprint("range --index items --limit ", size),
+			library: func(string) error { return drain(items.Range(ctx, node.Span{}), size) },
+		})
+	}
+	const withinRate = 6 // a third of what an origin may send at once
+	return append(all, []operation{
+		{name: "add", http: "POST /v1/add?key=countKEY&n=1", command: "add countKEY 1", library: func(key string) error {
+			return n.Do(ctx, node.Op{Verb: node.Add, Key: "count" + key, N: 1}).Err
+		}},
+		{name: "get, a count", prints: []byte("1"), http: "GET /v1/value?key=countKEY", command: "get countKEY", library: func(key string) error {
+			e, err := n.Lookup(ctx, "count"+key)
+			return expect(e.Count, 1, err)
+		}},
+		{name: "put --index", http: "PUT /v1/value?index=items&key=KEY", command: "put KEY --index items", library: func(key string) error {
+			return items.Do(ctx, node.Op{Verb: node.Put, Key: key}).Err
+		}},
+		{name: "get --index", http: "GET /v1/value?index=items&key=KEY", command: "get KEY --index items", library: func(key string) error {
+			return items.Do(ctx, node.Op{Verb: node.Get, Key: key}).Err
+		}},
+		{name: "watch, first entry", firstLine: true, http: "GET /v1/watch?key=line0", command: "watch line0 --limit 1", library: func(string) error {
+			return drain(n.Watch(ctx, "line0", node.Span{}), 1)
+		}},
+		{name: "broadcast", calls: withinRate, http: "POST /v1/broadcast?topic=news", command: "broadcast news", library: func(string) error {
+			reach, err := n.Broadcast(ctx, "news", nil, node.BroadcastOptions{})
+			return expect(reach.Servers, 8, err)
+		}},
+		{name: "stats", calls: withinRate, http: "GET /v1/stats", command: "stats", library: func(string) error {
+			stats, err := n.Stats(ctx)
+			return expect(stats.Servers, 8, err)
+		}},
+		{name: "query", calls: withinRate, prints: []byte("photos"), http: "GET /v1/query?text=holiday", command: "query holiday", library: func(string) error {
+			found, err := n.Query(ctx, "holiday", node.QueryOptions{})
+			return expect(len(found.Hits), 1, err)
+		}},
+	}...)
 }
