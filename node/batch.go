@@ -75,17 +75,17 @@ func (n *Node) Batch(ctx context.Context, ops iter.Seq[Op], opts ...Option) iter
 		unusable := o.only("Batch", "As")
 		for window := range task.Windows(ctx, ops, windowBytes, Op.weight) {
 			for len(window) > 0 {
-				results := n.perform(ctx, window, step, o, unusable)
+				done := n.perform(ctx, window, step, o, unusable)
 				// Large values end a window early, and what it read of the rest is wasted.
-				if step = min(2*step, windowOps); len(results) < len(window) {
-					step = min(2*len(results), windowOps)
+				if step = min(2*step, windowOps); len(done) < len(window) {
+					step = min(2*len(done), windowOps)
 				}
-				for _, r := range results {
-					if !yield(r) {
+				for i, r := range done {
+					if !yield(resultOf(window[i].Verb, r)) {
 						return
 					}
 				}
-				window = window[len(results):]
+				window = window[len(done):]
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (op Op) weight() int {
 // Do is a Batch of one.
 func (n *Node) Do(ctx context.Context, op Op, opts ...Option) Result {
 	o := apply(opts)
-	return n.perform(ctx, []Op{op}, 1, o, o.only("Do", "As"))[0]
+	return resultOf(op.Verb, n.perform(ctx, []Op{op}, 1, o, o.only("Do", "As"))[0])
 }
 
 // one is Do for a call whose options say the rest of op.
@@ -119,19 +119,19 @@ func (n *Node) one(ctx context.Context, op Op, o options) Result {
 	if op.Verb == Get {
 		unusable = cmp.Or(unusable, o.only("a read", "Subkey", "By"))
 	}
-	return n.perform(ctx, []Op{op}, 1, o, unusable)[0]
+	return resultOf(op.Verb, n.perform(ctx, []Op{op}, 1, o, unusable)[0])
 }
 
 // perform returns the results of the first operations: at least one, and at most
 // limit on entries.
-func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unusable error) []Result {
-	results := make([]Result, 0, len(ops))
+func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unusable error) []replica.Result {
+	results := make([]replica.Result, 0, len(ops))
 	var onEntries []replica.Op
 	var provided []string
 	var entryAt, provideAt []int
 	for i := 0; i < len(ops) && len(onEntries) < limit; i++ {
 		op := ops[i]
-		results = append(results, Result{Err: cmp.Or(unusable, op.Check())})
+		results = append(results, replica.Result{Outcome: ledger.Outcome{Err: cmp.Or(unusable, op.Check())}})
 		switch {
 		case results[i].Err != nil:
 		case op.Verb == Provide:
@@ -153,7 +153,7 @@ func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unus
 	if all := results; len(provided) > 0 { // one that is cut from the window is merely repeated
 		providing.Go(func() {
 			for i, a := range n.dht.Provide(ctx, provided...) {
-				all[provideAt[i]] = Result{Receipt: Receipt{Copies: a.Copies}, Err: a.Err}
+				all[provideAt[i]].Copies, all[provideAt[i]].Err = a.Copies, a.Err
 			}
 		})
 	}
@@ -162,7 +162,7 @@ func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unus
 	}
 	done := n.entries.Apply(ctx, cmp.Or(o.signer, n.publisher), onEntries)
 	for i, r := range done {
-		results[entryAt[i]] = resultOf(onEntries[i].Verb, r)
+		results[entryAt[i]] = r
 	}
 	if len(done) < len(onEntries) {
 		return results[:entryAt[len(done)]]
@@ -223,19 +223,20 @@ func (op Op) onEntry() replica.Op {
 	return replica.Op{Key: op.Key, Subkey: op.Subkey, Op: o}
 }
 
-func resultOf(verb ledger.Verb, r replica.Result) Result {
-	result := Result{Err: r.Err}
+// resultOf copies values, so it waits until a result is wanted.
+func resultOf(verb Verb, r replica.Result) Result {
+	result := Result{Receipt: Receipt{Copies: r.Copies}, Err: r.Err}
 	switch _, reused := errors.AsType[*ledger.ReusedError](r.Err); {
-	case verb == ledger.Get && r.Err == nil:
+	case verb == Get && r.Err == nil:
 		result.Entries = entriesOf(r.Records, r.Stale)
 		result.Entry, result.Err = Agree(result.Entries)
-	case verb == ledger.Get:
+	case verb == Get:
 	case r.RetryID != "":
 		result.Err = &AddError{r.RetryID, r.Err}
 	case reused || errors.Is(r.Err, ErrMixed) || errors.Is(r.Err, ErrOverflow):
 		result.Err = invalid(r.Err)
 	}
-	if verb != ledger.Get && len(r.Records) > 0 {
+	if verb != Get && len(r.Records) > 0 {
 		wrote := r.Records[0]
 		result.Receipt = Receipt{wrote.Publisher, r.Copies, r.Holders, wrote.Sequence, wrote.Expires, wrote.Count}
 	}

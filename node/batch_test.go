@@ -262,8 +262,14 @@ func TestBatchSaysWhatFailed(t *testing.T) {
 		}
 		w.expectNumbers(1, 2)
 
+		w.batch(0, 200, putNumber)
 		w.isolate(0)
 		start := time.Now()
+		for _, r := range w.batch(0, 200, getNumber) {
+			if !r.Entry.Stale {
+				w.t.Fatal("what a peer finds while it is cut off is not marked")
+			}
+		}
 		for r := range w.Node(0).Batch(w.t.Context(), numbered(1000, putNumber)) {
 			w.is(r.Err, node.ErrCutOff)
 		}
@@ -284,5 +290,23 @@ func TestManyEntriesAreRenewedTogether(t *testing.T) {
 			}
 		}
 		w.is(w.tryGet(1, getNumber(39).Key), node.ErrNotFound)
+	})
+}
+
+func TestBatchIsRightAfterAnOutage(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 30, Adjust: func(_ int, c *node.Config) { c.Uncoordinated = true }}, func(w world) {
+		const keys = 40
+		w.batch(0, keys, putNumber)
+		w.isolate(0)
+		time.AfterFunc(4*time.Second, func() { w.isolate() })
+		for r := range w.Node(0).Batch(w.t.Context(), numbered(keys, getNumber)) {
+			if errors.Is(r.Err, node.ErrNotFound) {
+				w.t.Fatal("during the outage a key is said not to exist")
+			}
+		}
+		time.Sleep(20 * time.Second)
+		w.batch(0, keys, func(i int) node.Op { return putNumber(keys + i) })
+		w.expectNumbers(0, 2*keys)
+		w.expectNumbers(2, 2*keys)
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"strings"
+	"slices"
 
 	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/internal/watch"
@@ -38,7 +38,7 @@ func (s Span) Bounds() (from, to string) {
 
 // Check returns an error if s has its bounds the wrong way round.
 func (s Span) Check() error {
-	if s.To != "" && strings.Compare(s.From, s.To) > 0 {
+	if s.To != "" && s.From > s.To {
 		return invalid(errors.New("a range's from must not lie after its to, even in reverse"))
 	}
 	return nil
@@ -63,16 +63,9 @@ func (n *Node) Range(ctx context.Context, key string, span Span, opts ...Option)
 	return func(yield func(Entry, error) bool) {
 		call, err := n.prepareScan(ctx, key, span, apply(opts), "Range")
 		if err == nil {
-			scanErr := n.entries.Scan(ctx, call, func(records ledger.Records, stale bool) bool {
-				records, err = records.Total("", n.store.Now())
-				for i := 0; i < len(records) && err == nil; i++ {
-					if !yield(entryOf(records[i], stale), nil) {
-						return false
-					}
-				}
-				return err == nil
+			err = n.entries.Scan(ctx, call, func(records ledger.Records, stale bool) bool {
+				return !slices.ContainsFunc(records.Total(n.store.Now()), func(r ledger.Record) bool { return !yield(entryOf(r, stale), nil) })
 			})
-			err = cmp.Or(err, scanErr)
 		}
 		if err != nil {
 			yield(Entry{}, err)

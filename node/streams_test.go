@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -215,6 +216,41 @@ func TestSlowWatcherSkipsToTheLatest(t *testing.T) {
 				w.t.Fatalf("event %d shows version %d, after %d", events, version, last)
 			}
 			last = version
+		}
+	})
+}
+
+func TestStreamsSurviveWritesAndOverflow(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 3}, func(w world) {
+		w.add(0, "k", math.MaxInt64, node.Subkey("a"))
+		w.add(1, "k", 1, node.Subkey("a"))
+		w.put(0, "k", "old", node.Subkey("b"))
+		var values []string
+		for e, err := range w.Node(0).Range(w.t.Context(), "k", node.Span{}) {
+			w.ok(err)
+			values = append(values, string(e.Value))
+			w.put(0, "k", "new", node.Subkey("b"))
+		}
+		if len(values) != 3 || values[2] != "new" {
+			w.t.Fatalf("the range has %q", values)
+		}
+
+		// A count becomes a value. The two writes arrive in either order.
+		const subkeys = 10
+		op := func(verb node.Verb, i int) node.Op { return node.Op{Verb: verb, Key: "turns", Subkey: strconv.Itoa(i)} }
+		w.batch(1, subkeys, func(i int) node.Op { return op(node.Add, i) })
+		ctx, cancel := context.WithTimeout(w.t.Context(), time.Minute)
+		defer cancel()
+		last := map[string]node.Event{}
+		for e := range w.Node(0).Watch(ctx, "turns", node.Span{}) {
+			if last[e.Subkey] = e; e.Change == node.Synced {
+				w.batch(1, 2*subkeys, func(i int) node.Op { return op([]node.Verb{node.Del, node.Put}[i%2], i/2) })
+			}
+		}
+		for i := range subkeys {
+			if e := last[strconv.Itoa(i)]; e.Change != node.Stored || e.Counter {
+				w.t.Errorf("subkey %d ends on %s %q", i, e.Change, e.Value)
+			}
 		}
 	})
 }

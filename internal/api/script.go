@@ -140,6 +140,10 @@ func (f *fields) text(name string) (text string, given bool) {
 	if given && json.Unmarshal(raw, &text) != nil {
 		f.err = cmp.Or(f.err, fmt.Errorf("%q must be a string, in quotes, and not %.40s", name, raw))
 	}
+	// The decoder turns half of a surrogate pair into U+FFFD, so two keys could become one.
+	if n := strings.Count(text, "\ufffd"); n > 0 && n > bytes.Count(raw, []byte("\ufffd"))+bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`)) {
+		f.err = cmp.Or(f.err, fmt.Errorf("%q has an escape that is no character; give such bytes in base64", name))
+	}
 	return text, given
 }
 

@@ -59,6 +59,7 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		`{"op": "put", "key": 7, "value": "v"}`: "must be a string", `{"op": "get", "key": "k", "value": ""}`: "takes no value",
 		`{"op": "add", "key": "k"}`: `needs "n"`, `{"op": "add", "key": "k", "n": 1.5}`: "whole number",
 		`{"op": "add", "key": "k", "n": 9223372036854775808}`: "64 bits", `{"op": "provide", "key": "k"}`: "not a CID",
+		`{"op": "get", "key": "\udc80"}`:          "no character",
 		`{"op": "add", "key": "k", "n": "7.000"}`: "whole number", `{"op": "get", "key": "a", "key": "b"}`: `"key" is given twice`,
 		"{\"op\": \"get\", \"key\": \"gr\xfc\xdfe\"}": "not UTF-8", put(node.MaxValue + 1): "64 KiB", put(maxLine): "longer than",
 	} {

@@ -71,16 +71,29 @@ func (rs *Records) Merge(r Record) bool {
 	return true
 }
 
-// Live returns what a reader of one subkey sees: each publisher's value, and the sum
-// of each publisher's shares. By narrows that to one publisher.
-func (rs Records) Live(by peer.ID, now time.Time) (live Records, err error) {
+// Regressed returns ErrRegressed if the holders lack a live record.
+func (rs Records) Regressed(now time.Time) error {
+	if slices.ContainsFunc(rs, func(r Record) bool { return r.Missing && r.Live(now) }) {
+		return ErrRegressed
+	}
+	return nil
+}
+
+func (rs Records) live(by peer.ID, now time.Time) (live Records) {
 	for _, r := range rs {
 		if r.Live(now) && (by == "" || r.Publisher == by) {
-			if r.Missing {
-				return nil, ErrRegressed
-			}
 			live = append(live, r)
 		}
+	}
+	return live
+}
+
+// Live returns what a reader of one subkey sees: each publisher's value, and the sum
+// of each publisher's shares. By narrows that to one publisher.
+func (rs Records) Live(by peer.ID, now time.Time) (Records, error) {
+	live := rs.live(by, now)
+	if err := live.Regressed(now); err != nil {
+		return nil, err
 	}
 	merged := live[:0]
 	for len(live) > 0 {
@@ -89,6 +102,7 @@ func (rs Records) Live(by peer.ID, now time.Time) (live Records, err error) {
 			for n < len(live) && live[n].Publisher == first.Publisher {
 				n++
 			}
+			var err error
 			if first, err = Sum(live[:n]); err != nil {
 				return nil, err
 			}
@@ -118,13 +132,17 @@ func Sum(shares Records) (Record, error) {
 	return sum, nil
 }
 
-// Total is Live with all publishers' counts as one, which comes last.
-func (rs Records) Total(by peer.ID, now time.Time) (Records, error) {
-	live, err := rs.Live(by, now)
-	isCount := func(r Record) bool { return r.Kind == protocol.Counter }
-	if !slices.ContainsFunc(live, isCount) {
-		return live, err
+// Total returns the live values, and then all shares as one. Shares whose sum
+// overflows stay apart, so that one such counter does not end a stream.
+func (rs Records) Total(now time.Time) Records {
+	live := rs.live("", now)
+	isShare := func(r Record) bool { return r.Kind == protocol.Counter }
+	if !slices.ContainsFunc(live, isShare) {
+		return live
 	}
-	sum, err := Sum(slices.DeleteFunc(slices.Clone(live), func(r Record) bool { return !isCount(r) }))
-	return append(slices.DeleteFunc(live, isCount), sum), err
+	sum, err := Sum(slices.DeleteFunc(slices.Clone(live), func(r Record) bool { return !isShare(r) }))
+	if err != nil {
+		return live
+	}
+	return append(slices.DeleteFunc(live, isShare), sum)
 }

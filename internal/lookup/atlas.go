@@ -50,9 +50,7 @@ func (a *Atlas) Chart(l *Lookup) {
 		a.whole, a.looked = map[kbucket.Prefix]bool{}, map[kbucket.Prefix]bool{}
 	}
 	for _, c := range l.candidates {
-		if !c.GivenUp() {
-			a.Add(c.Contact)
-		}
+		a.Add(c.Contact) // the silent too, or the region would not be whole when they are back
 	}
 	target := &l.config.Target
 	a.looked[target.Prefix(kbucket.MaxPrefixBits)] = true

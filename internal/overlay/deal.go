@@ -71,7 +71,8 @@ type dealing[R any] struct {
 	positions []kbucket.Position
 	answers   [][]Answer[R] // in a round, each element belongs to its peer's goroutine
 
-	dead map[peer.ID]bool // guarded by the atlas's lock
+	// dead is guarded by the atlas's lock. The atlas keeps them: the fault may be ours.
+	dead map[peer.ID]bool
 }
 
 // hand is the items that one peer has not been sent yet, and its rank for each.
@@ -92,7 +93,17 @@ func (d *dealing[R]) hands() (hands []*hand) {
 	}
 	byPeer := map[peer.ID]*hand{}
 	for i, before := range d.answers {
-		closest := a.Closest(&d.positions[i], d.Width, func(c *kbucket.Contact) bool { return len(d.dead) > 0 && d.dead[c.ID()] })
+		skipped := 0
+		closest := a.Closest(&d.positions[i], d.Width, func(c *kbucket.Contact) bool {
+			if len(d.dead) > 0 && d.dead[c.ID()] {
+				skipped++
+				return true
+			}
+			return false
+		})
+		if skipped >= d.Width {
+			closest = nil // more likely an outage of ours than so many deaths
+		}
 		if slices.EqualFunc(before, closest, func(a Answer[R], c *kbucket.Contact) bool { return a.From == c }) {
 			continue
 		}
@@ -134,7 +145,6 @@ func (d *dealing[R]) send(ctx context.Context, h *hand) {
 	defer d.atlas.mu.Unlock()
 	if d.atlas.Add(around...); blames(ctx, err) {
 		d.dead[h.to.ID()] = true
-		d.atlas.Drop(h.to)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/kbucket"
@@ -36,17 +37,19 @@ type Result struct {
 type job struct {
 	ledger.Ledger
 	ops     []*step
+	first   int              // the place of the job in its window: that of its first operation
 	signer  crypto.PrivKey   // nil is the node's own key
 	address protocol.Address // of the publisher's entries; empty if the job only reads
 	renews  bool             // it is a renewal, with no ops
 
-	call    protocol.Read
-	floor   ledger.Records     // what the node remembers there
-	renewal *renewal           // what the node renews there
-	found   *findings          // of a bundled read that needs no walk
-	newest  *protocol.Entry    // what a renewal found in its place
-	seeds   []*kbucket.Contact // whom its walk found
-	cutOff  error
+	call     protocol.Read
+	floor    ledger.Records     // what the node remembers there
+	renewal  *renewal           // what the node renews there
+	found    *findings          // of a bundled read that needs no walk
+	newest   *protocol.Entry    // what a renewal found in its place
+	seeds    []*kbucket.Contact // whom its walk found
+	cutOff   error
+	deferred []*step // operations that must wait for the next window
 
 	parcels []*parcel
 	// notedAhead says that the writer's share is in the node's own notes.
@@ -75,19 +78,29 @@ func (j *job) has(verb ledger.Verb) bool {
 	return slices.ContainsFunc(j.ops, func(s *step) bool { return s.Verb == verb })
 }
 
+// scope returns whose entries an operation needs, which is empty for all.
+func (j *job) scope(s *step) peer.ID {
+	if s.Verb == ledger.Get {
+		return s.By
+	}
+	return j.Publisher
+}
+
+// alike returns how many of the first operations need the same entries.
+func (j *job) alike() int {
+	if n := slices.IndexFunc(j.ops, func(s *step) bool { return j.scope(s) != j.scope(j.ops[0]) }); n >= 0 {
+		return n
+	}
+	return len(j.ops)
+}
+
 // plan works out the one read that serves all of the job's operations.
 func (j *job) plan() {
-	j.call = protocol.Read{Key: j.Key, Subkey: j.Subkey, Publisher: j.Publisher, NoValues: !j.has(ledger.Get)}
-	for i, s := range j.ops {
-		by := j.Publisher
-		if s.Verb == ledger.Get {
-			by = s.By
-		}
-		if i > 0 && by != j.call.Publisher {
-			j.call.Publisher = ""
-			return
-		}
-		j.call.Publisher = by
+	j.call = protocol.Read{Key: j.Key, Subkey: j.Subkey, NoValues: !j.has(ledger.Get)}
+	if j.renews {
+		j.call.Publisher = j.Publisher
+	} else if j.alike() == len(j.ops) {
+		j.call.Publisher = j.scope(j.ops[0])
 	}
 }
 

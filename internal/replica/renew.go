@@ -83,10 +83,10 @@ func (r *Replicas) Renew(ctx context.Context) {
 	r.renewals.Run(ctx, renewalsAtOnce, func(ctx context.Context, addresses []string) (err error) {
 		jobs := make([]*job, len(addresses))
 		for i, address := range addresses {
-			jobs[i] = &job{address: protocol.Address(address), renews: true}
+			jobs[i] = &job{address: protocol.Address(address), renews: true, first: i}
 		}
-		for rest := jobs; len(rest) > 0; {
-			rest = rest[r.perform(ctx, rest):]
+		for done := 0; done < len(jobs); {
+			done = r.perform(ctx, jobs[done:])
 		}
 		for _, j := range jobs {
 			if !errors.Is(j.err, errNotRenewed) {

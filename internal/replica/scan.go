@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -20,6 +21,8 @@ const (
 
 	// maxSlots bounds the entries of one subkey, about as maxReadPages does.
 	maxSlots = 1 << 14
+	// maxEmptyPages skips two million entries of other publishers.
+	maxEmptyPages = 256
 )
 
 // Scan hands the records of each subkey in call's Span to visit, in order, until it
@@ -28,18 +31,7 @@ const (
 func (r *Replicas) Scan(ctx context.Context, call protocol.Read, visit func(records ledger.Records, stale bool) bool) error {
 	var cutOff error
 	var subkey ledger.Records // of the last, which may go on in the next page
-	flush := func() bool {
-		records, now := subkey, r.Store.Now()
-		if subkey = nil; call.Reverse() {
-			slices.Reverse(records)
-		}
-		for _, known := range r.memory.recall(protocol.Read{Key: call.Key, Subkey: records[0].Subkey, Publisher: call.Publisher}, now) {
-			records.Merge(known)
-		}
-		r.memory.remember(now, records...)
-		return visit(records, cutOff != nil)
-	}
-	for size, more := firstPage, true; more; more = call.After != "" {
+	for size, empty, more := firstPage, 0, true; more; more = call.After != "" {
 		span, start := *call.Span, time.Now()
 		span.Page, call.Span = size, &span
 		page, next, err := r.scanPage(ctx, call)
@@ -48,20 +40,57 @@ func (r *Replicas) Scan(ctx context.Context, call protocol.Read, visit func(reco
 		} else if err != nil {
 			return err
 		}
+		if empty++; len(page) > 0 {
+			empty = 0
+		} else if empty == maxEmptyPages {
+			return errors.New("a holder keeps sending pages with nothing in them")
+		}
 		fits := float64(size) * float64(pageTime+2*r.Servers.Typical()) / float64(time.Since(start)+1)
 		call.After, size = next, max(firstPage, int(min(fits, float64(pageGrowth*size), protocol.PageBytes)))
-		for _, record := range page {
-			if len(subkey) > 0 && subkey[0].Subkey != record.Subkey && !flush() {
-				return nil
-			} else if subkey = append(subkey, record); len(subkey) > maxSlots {
-				return errTooManyPublishers
+		var whole []ledger.Records
+		if whole, subkey = bySubkey(append(subkey, page...), next == ""); len(subkey) > maxSlots {
+			return errTooManyPublishers
+		}
+		for _, records := range whole {
+			if records, err = r.notBelowMemory(ctx, call, records); err != nil || !visit(records, cutOff != nil) {
+				return err
 			}
 		}
 	}
-	if len(subkey) > 0 && !flush() {
-		return nil
-	}
 	return cutOff
+}
+
+// bySubkey cuts records into runs. The last is left over, unless there are no more.
+func bySubkey(records ledger.Records, final bool) (whole []ledger.Records, rest ledger.Records) {
+	for len(records) > 0 {
+		n := 1
+		for n < len(records) && records[n].Subkey == records[0].Subkey {
+			n++
+		}
+		if n == len(records) && !final {
+			break
+		}
+		whole, records = append(whole, records[:n:n]), records[n:]
+	}
+	return whole, records
+}
+
+// notBelowMemory reads a subkey again if the node has seen a newer version of it,
+// which it may well have written since the page came.
+func (r *Replicas) notBelowMemory(ctx context.Context, call protocol.Read, records ledger.Records) (ledger.Records, error) {
+	if call.Reverse() {
+		slices.Reverse(records)
+	}
+	now, subkey := r.Store.Now(), records[0].Subkey
+	for _, known := range r.memory.recall(protocol.Read{Key: call.Key, Subkey: subkey, Publisher: call.Publisher}, now) {
+		if records.Merge(known) && known.Live(now) {
+			j := &job{Ledger: ledger.Ledger{Key: call.Key, Subkey: subkey}, ops: []*step{{Op: ledger.Op{By: call.Publisher}, result: &Result{}}}}
+			r.perform(ctx, []*job{j})
+			return j.Records, cmp.Or(j.err, j.Records.Regressed(r.Store.Now()))
+		}
+	}
+	r.memory.remember(now, records...)
+	return records, nil
 }
 
 // scanPage returns what lies before the point up to which every holder has
@@ -73,8 +102,8 @@ func (r *Replicas) scanPage(ctx context.Context, call protocol.Read) (page ledge
 		if cutOff != nil && !errors.Is(cutOff, overlay.ErrCutOff) {
 			return nil, cutOff
 		}
-		for _, reply := range rd.replies {
-			if call.Precedes(call.After, reply.Next) && (next == "" || call.Precedes(reply.Next, next)) {
+		for _, c := range rd.Front() {
+			if reply := rd.replies[c]; reply != nil && call.Precedes(call.After, reply.Next) && (next == "" || call.Precedes(reply.Next, next)) {
 				next = reply.Next
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/ledger"
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/protocol"
@@ -23,6 +25,7 @@ const (
 	MaxIDs = 512
 	// windowBytes is how much a window reads before it leaves the rest to the next.
 	windowBytes = 16 << 20
+	recordBytes = 256
 	// jobsAtOnce is for the jobs that need requests of their own.
 	jobsAtOnce = 64
 )
@@ -42,7 +45,7 @@ func (r *Replicas) Apply(ctx context.Context, signer crypto.PrivKey, ops []Op) [
 	for i, op := range ops {
 		j := bySubkey[[2]string{op.Key, op.Subkey}]
 		if j == nil {
-			j = &job{Ledger: ledger.Ledger{Key: op.Key, Subkey: op.Subkey, Publisher: publisher}, signer: signer, err: err}
+			j = &job{Ledger: ledger.Ledger{Key: op.Key, Subkey: op.Subkey, Publisher: publisher}, first: i, signer: signer, err: err}
 			bySubkey[[2]string{op.Key, op.Subkey}], jobs = j, append(jobs, j)
 		}
 		if op.Verb != ledger.Get && j.address == "" {
@@ -51,15 +54,12 @@ func (r *Replicas) Apply(ctx context.Context, signer crypto.PrivKey, ops []Op) [
 		steps[i] = step{op.Op, i, &results[i]}
 		j.ops = append(j.ops, &steps[i])
 	}
-	if done := r.perform(ctx, jobs); done < len(jobs) {
-		return results[:jobs[done].ops[0].index]
-	}
-	return results
+	return results[:min(r.perform(ctx, jobs), len(ops))]
 }
 
-// perform is the one path of reads, writes and renewals. It returns how many of
-// the jobs it has taken on, which is at least one.
-func (r *Replicas) perform(ctx context.Context, jobs []*job) (done int) {
+// perform is the one path of reads, writes and renewals. It returns the place in
+// the window before which it has done everything, and after which nothing.
+func (r *Replicas) perform(ctx context.Context, jobs []*job) (end int) {
 	var written []protocol.Address
 	for _, j := range jobs {
 		if j.address != "" {
@@ -74,27 +74,50 @@ func (r *Replicas) perform(ctx context.Context, jobs []*job) (done int) {
 			}
 			defer r.windows.Release(1)
 		}
-		done = r.readAll(ctx, jobs)
-		r.writeAll(ctx, jobs[:done])
-		r.report(jobs[:done])
+		jobs, end = trim(jobs, r.readAll(ctx, jobs))
+		r.writeAll(ctx, jobs)
+		r.report(jobs)
 		return nil
 	}); err != nil {
 		for _, j := range jobs {
 			j.err = err
 		}
 		r.report(jobs)
-		return len(jobs)
+		return math.MaxInt
 	}
-	return done
+	return end
 }
 
 func healthy(jobs []*job) []*job {
 	return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.err != nil })
 }
 
-// readAll returns how many jobs it has read for, and leaves them only the operations
-// that come before those of the rest.
-func (r *Replicas) readAll(ctx context.Context, jobs []*job) (done int) {
+// trim ends a window before the first operation that has not been read for, or whose
+// result would not fit.
+func trim(jobs []*job, read int) (kept []*job, end int) {
+	if end = math.MaxInt; read < len(jobs) {
+		end = jobs[read].first
+	}
+	for _, j := range jobs[:read] {
+		// Each get has its own list of the subkey's publishers.
+		fitting := max(1, windowBytes/recordBytes/read/max(1, len(j.Records)))
+		if len(j.ops) > fitting && len(j.Records) > R {
+			end = min(end, j.ops[fitting].index)
+		}
+		if len(j.deferred) > 0 {
+			end = min(end, j.deferred[0].index)
+		}
+	}
+	for _, j := range jobs[:read] {
+		if j.ops = slices.DeleteFunc(j.ops, func(s *step) bool { return s.index >= end }); j.first < end {
+			kept = append(kept, j)
+		}
+	}
+	return kept, end
+}
+
+// readAll returns how many of the jobs it has read for.
+func (r *Replicas) readAll(ctx context.Context, jobs []*job) int {
 	task.Each(jobs, runtime.GOMAXPROCS(0), func(j *job) {
 		if j.err == nil {
 			j.err = r.prepare(j)
@@ -105,25 +128,42 @@ func (r *Replicas) readAll(ctx context.Context, jobs []*job) (done int) {
 	}
 	var bytes atomic.Int64
 	var cutOff atomic.Pointer[error] // finding that out again would take seconds for each
-	done = task.While(jobs, jobsAtOnce, func(j *job) bool {
+	return task.While(jobs, jobsAtOnce, func(j *job) bool {
 		if known := cutOff.Load(); known != nil && j.found == nil {
-			j.err = cmp.Or(j.err, *known)
-		} else if j.err == nil {
-			if j.err = r.read(ctx, j); j.cutOff != nil {
-				cutOff.Store(&j.cutOff)
-			}
+			j.cutOff, j.found = *known, r.readOwn(ctx, j)
+		}
+		if j.err == nil {
+			j.err = r.readNarrowing(ctx, j)
+		}
+		if j.cutOff != nil {
+			cutOff.Store(new(j.cutOff))
 		}
 		for _, record := range j.Records {
-			bytes.Add(int64(len(record.Value) + len(record.Publisher)))
+			bytes.Add(int64(len(record.Value) + recordBytes))
 		}
 		return bytes.Load() < windowBytes
 	})
-	if done < len(jobs) && !jobs[done].renews {
-		for _, j := range jobs[:done] {
-			j.ops = slices.DeleteFunc(j.ops, func(s *step) bool { return s.index > jobs[done].ops[0].index })
-		}
+}
+
+// readOwn returns what the node itself holds for a job.
+func (r *Replicas) readOwn(ctx context.Context, j *job) *findings {
+	f := r.newFindings(j.call, j.floor)
+	if self := r.server(); self != nil {
+		f.absorb(&lookup.Candidate{Contact: self}, r.answer(ctx, self.ID(), protocol.Request{Call: j.call}))
 	}
-	return done
+	return f
+}
+
+// readNarrowing keeps other publishers from failing an operation that does not need them.
+func (r *Replicas) readNarrowing(ctx context.Context, j *job) error {
+	err := r.read(ctx, j)
+	if n := j.alike(); err != nil && ctx.Err() == nil && j.cutOff == nil && n < len(j.ops) {
+		j.ops, j.deferred, j.found = j.ops[:n], j.ops[n:], nil
+		j.plan()
+		j.floor = r.memory.recall(j.call, r.Store.Now())
+		return r.read(ctx, j)
+	}
+	return err
 }
 
 // prepare loads what the node itself knows of a job's subkey.

@@ -108,31 +108,44 @@ func (v *view) advance(r ledger.Record, now time.Time) ([]Event, error) {
 	case shown != nil && r.Live(now) && shown.Renewed && r.Renewed && shown.Sequence == r.Sequence && r.Expires.After(shown.Expires):
 		return nil, nil // a renewal
 	case r.Kind == protocol.Tombstone:
-		return v.describe(Delete, r, now)
+		return v.describe(Delete, r, now), nil
 	case !r.Live(now):
-		return v.describe(Expire, r, now)
+		return v.describe(Expire, r, now), nil
 	}
-	return v.describe(Put, r, now)
+	return v.describe(Put, r, now), nil
 }
 
 // describe turns a change to one share into one of its counter.
-func (v *view) describe(kind Kind, r ledger.Record, now time.Time) ([]Event, error) {
-	if r.Writer != "" {
-		shares := slices.DeleteFunc(slices.Clone(v.subkeys[r.Subkey]), func(s ledger.Record) bool { return s.Writer == "" || !s.Live(now) })
-		if len(shares) > 0 {
-			sum, err := ledger.Sum(shares)
-			return []Event{{Put, sum}}, err
+func (v *view) describe(kind Kind, r ledger.Record, now time.Time) []Event {
+	var shares ledger.Records
+	replaced := false // a count by a value, or the other way round, whose events have no order
+	for _, other := range v.subkeys[r.Subkey] {
+		if other.Live(now) && other.Writer != "" {
+			shares = append(shares, other)
 		}
+		replaced = replaced || other.Live(now) && other.Publisher == r.Publisher
+	}
+	switch {
+	case r.Writer != "" && len(shares) > 0:
+		return puts(shares, now)
+	case kind != Put && replaced:
+		return nil
+	case r.Writer != "":
 		r.Kind, r.Count = protocol.Counter, 0
 	}
-	if kind != Put {
-		r.Value = nil
+	return []Event{{kind, r}}
+}
+
+// puts returns the events for records that have their values.
+func puts(records ledger.Records, now time.Time) (events []Event) {
+	for _, r := range records.Total(now) {
+		events = append(events, Event{Put, r})
 	}
-	return []Event{{kind, r}}, nil
+	return events
 }
 
 // expire moves past the first deadline, which must have come.
-func (v *view) expire(now time.Time) ([]Event, error) {
+func (v *view) expire(now time.Time) []Event {
 	d, _ := v.deadlines.PopMin()
 	records := v.subkeys[d.slot.Subkey]
 	i, _ := records.Find(d.slot)
@@ -144,7 +157,7 @@ func (v *view) expire(now time.Time) ([]Event, error) {
 	if v.subkeys[d.slot.Subkey] = slices.Delete(records, i, i+1); len(records) == 1 {
 		delete(v.subkeys, d.slot.Subkey)
 	}
-	return nil, nil
+	return nil
 }
 
 // rest returns the time to the first deadline, up to limit.

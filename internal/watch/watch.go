@@ -88,15 +88,11 @@ func (w *watch) emit(events []Event, err error) error {
 
 func (w *watch) present(ctx context.Context) (err error) {
 	scanErr := w.Scan(ctx, w.call, func(records ledger.Records, _ bool) bool {
-		var live ledger.Records
 		now := w.Now()
-		live, err = records.Total("", now)
 		for i := 0; i < len(records) && err == nil; i++ {
 			_, err = w.view.put(records[i], now)
 		}
-		for _, r := range live {
-			err = w.emit([]Event{{Put, r}}, err)
-		}
+		err = w.emit(puts(records, now), err)
 		return err == nil
 	})
 	return cmp.Or(err, scanErr)
@@ -112,7 +108,7 @@ func (w *watch) step(ctx context.Context) error {
 		return err
 	}
 	for w.view.rest(w.Now(), time.Minute) <= 0 {
-		if err := w.emit(w.view.expire(w.Now())); err != nil {
+		if err := w.emit(w.view.expire(w.Now()), nil); err != nil {
 			return err
 		}
 	}
