@@ -14,6 +14,9 @@ import (
 
 const (
 	memtableBytes = 4 << 20
+	// Badger keeps about nine buffers of twice a table's size while it compacts, and
+	// triples one that a memtable overflows. So all tables are of this size.
+	tableBytes = 3 << 20
 
 	// A row of logAbove bytes goes to badger's value log, and is written once. In the
 	// tree every compaction would write it again, and syncs would wait behind that.
@@ -34,7 +37,9 @@ type disk struct {
 
 // badgerOptions tunes badger for a small resident size.
 func badgerOptions(dir string) badger.Options {
-	return badger.DefaultOptions(dir).
+	o := badger.DefaultOptions(dir)
+	o.BaseTableSize, o.TableSizeMultiplier = tableBytes, 1
+	return o.
 		WithSyncWrites(true).
 		WithDetectConflicts(false). // there is one writer
 		WithMemTableSize(memtableBytes).
