@@ -133,6 +133,26 @@ func (s *Store) Now() time.Time { return s.config.Now() }
 // Bytes returns how much of the quota is used.
 func (s *Store) Bytes() int64 { return s.bytes.Load() }
 
+// Quota returns the most bytes that the store holds for the swarm.
+func (s *Store) Quota() int64 { return s.config.Quota }
+
+// Room is the free space under a store, against what it needs.
+type Room struct {
+	Free int64 `json:"free_bytes"`
+	// Below Reserve it takes no more for the swarm, and below Floor it writes nothing.
+	Reserve int64 `json:"reserve_bytes"`
+	Floor   int64 `json:"floor_bytes"`
+}
+
+// RoomFor returns the Room of a store that holds this many bytes.
+func RoomFor(stored, free int64) Room { return Room{free, diskReserve + stored/16, diskFloor} }
+
+// Room has nothing free if the disk cannot be measured.
+func (s *Store) Room() Room {
+	free, _ := s.engine.free()
+	return RoomFor(s.Bytes(), free)
+}
+
 func (s *Store) view(f func(snapshot) error) error {
 	if !s.tasks.Enter() {
 		return task.ErrClosed

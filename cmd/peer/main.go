@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/signal"
@@ -45,6 +46,8 @@ type cli struct {
 	json     bool
 	// parsed is set once the arguments have passed cobra; errors before are usage.
 	parsed bool
+	// jsonLog is set once the log is in JSON, where a plain line would break its reader.
+	jsonLog *slog.Logger
 }
 
 func (c *cli) execute(ctx context.Context, args []string) int {
@@ -58,7 +61,11 @@ func (c *cli) execute(ctx context.Context, args []string) int {
 		return 0
 	}
 	code, advice := c.explain(cmd, err)
-	fmt.Fprintf(c.log, "peer: %s\n%s", escape(describe(err)), advice)
+	if c.jsonLog != nil {
+		c.jsonLog.Error("failed", "error", describe(err))
+	} else {
+		fmt.Fprintf(c.log, "peer: %s\n%s", escape(describe(err)), advice)
+	}
 	return code
 }
 

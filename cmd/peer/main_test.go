@@ -33,7 +33,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(func() { _ = testnet.Processes{Dir: filepath.Join(env.WorkDir, "net")}.Down(context.Background()) })
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field, "random": random, "wait-ready": waitReady},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field, "random": random, "wait-ready": waitReady, "private": private, "untold": untold},
 	})
 }
 

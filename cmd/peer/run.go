@@ -21,6 +21,8 @@ import (
 )
 
 type runFlags struct {
+	file                  string
+	log                   logFlags
 	network               networkFlags
 	quota, publisherQuota string
 	key                   crypto.PrivKey
@@ -35,23 +37,40 @@ func (c *cli) run() *cobra.Command {
 		Long: `Run a peer until it is interrupted, and print its addresses.
 
 With no --bootstrap it rejoins through the contacts it saved, or, the first
-time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.`,
+time, founds a swarm of one. Only "--swarm ipfs" calls public bootstrap peers.
+
+Every flag is also a variable, such as RINGKAD_LOG_LEVEL, and a line of the
+--config file, such as "log-level: debug". A flag beats a variable, which beats
+the file.`,
 		Example: `  peer run --listen /ip4/0.0.0.0/udp/4001/quic-v1
   peer run --bootstrap /ip4/192.168.1.10/udp/4001/quic-v1/p2p/12D3KooW...
-  peer run --swarm ipfs --data ~/ipfs-peer`,
+  peer run --swarm ipfs --data ~/ipfs-peer
+  peer run --config /etc/ringkad.yaml`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			unknown, err := f.configure(cmd)
+			if err != nil {
+				return usage(err)
+			}
 			config, err := f.config()
 			if err != nil {
 				return usage(err)
 			}
-			config.DataDir, config.Logger = c.dir, slog.New(slog.NewTextHandler(c.log, nil))
+			if config.DataDir, config.Logger = c.dir, f.log.open(c.log); f.log.json {
+				c.jsonLog = config.Logger
+			}
+			for _, name := range unknown {
+				config.Logger.Warn("a variable is ignored, since no flag has its name", "variable", name)
+			}
 			f.sharing.Logger = config.Logger
 			return c.serve(cmd.Context(), config, f.sharing)
 		},
 	}
 	f.network.register(cmd)
+	f.log.register(cmd)
 	flags := cmd.Flags()
+	flags.Var(parsed[string]{&f.file, notEmpty}, "config", "a YAML `file` of these flags' names and values")
+	_ = cmd.RegisterFlagCompletionFunc("config", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)) // fails only for an unknown flag
 	flags.StringVar(&f.quota, "quota", humanize.IBytes(storage.DefaultQuota), "most `bytes` to hold for the swarm")
 	flags.StringVar(&f.publisherQuota, "publisher-quota", humanize.IBytes(storage.DefaultPublisherQuota), "most `bytes` to hold for one publisher")
 	rateFlag(cmd, &f.sharing.UploadRate, "upload-rate", "most `bytes` a second of shared files to send, such as 2MB (default: no cap)")
@@ -91,7 +110,7 @@ func (c *cli) serve(ctx context.Context, config node.Config, sharing share.Confi
 		return err
 	}
 	defer shares.Close()
-	server, err := api.Serve(n, shares)
+	server, err := api.Serve(n, shares, api.WithLog(config.Logger))
 	if err != nil {
 		return err
 	}
@@ -100,15 +119,25 @@ func (c *cli) serve(ctx context.Context, config node.Config, sharing share.Confi
 	if err := show(c, status, func(w io.Writer) { fmt.Fprintln(w, strings.Join(status.Addrs, "\n")) }); err != nil {
 		return err
 	}
+	config.Logger.Info("started", "id", status.ID.String(), "swarm", status.Swarm, "data", config.DataDir, "api", status.API)
 	// Ready fails every 30 s while the swarm is out of reach.
 	for ready := false; !ready && ctx.Err() == nil; {
 		if ready = n.Ready(ctx) == nil; ctx.Err() == nil {
-			fmt.Fprintln(c.log, describeState(server.Status()))
+			logState(ctx, config.Logger, server.Status())
 		}
 	}
 	debug.SetGCPercent(usual)
 	trimWhenIdle(ctx)
+	config.Logger.Info("stopping")
 	return nil
+}
+
+func logState(ctx context.Context, log *slog.Logger, s api.Status) {
+	level := slog.LevelInfo
+	if s.State == node.CutOff {
+		level = slog.LevelWarn
+	}
+	log.Log(ctx, level, describeState(s), "state", string(s.State), "peers", s.Peers)
 }
 
 func describeState(s api.Status) string {

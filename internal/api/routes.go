@@ -16,46 +16,6 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
-func (s *Server) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /v1/status", reply(func(*request) (Status, error) { return s.Status(), nil }))
-	mux.Handle("GET /v1/ready", reply(s.ready))
-	mux.Handle("GET /v1/ring", reply(s.ring))
-	mux.Handle("PUT /v1/value", reply(s.put))
-	mux.HandleFunc("GET /v1/value", s.value)
-	mux.Handle("DELETE /v1/value", reply(s.delete))
-	mux.Handle("GET /v1/entry", reply(s.entry))
-	mux.Handle("GET /v1/entries", reply(s.entries))
-	mux.Handle("POST /v1/add", reply(s.add))
-	mux.Handle("GET /v1/range", lines(s, s.scan))
-	mux.Handle("GET /v1/watch", lines(s, s.watch))
-	mux.HandleFunc("POST /v1/batch", s.batch)
-	mux.Handle("GET /v1/trace", reply(s.trace))
-	mux.Handle("PUT /v1/providers", reply(s.provide))
-	mux.Handle("GET /v1/providers", reply(s.providers))
-	mux.Handle("DELETE /v1/providers", reply(s.unprovide))
-	mux.Handle("GET /v1/peer", reply(s.findPeer))
-	mux.Handle("GET /v1/closest", reply(s.closest))
-	mux.Handle("POST /v1/broadcast", reply(s.broadcast))
-	mux.Handle("GET /v1/listen", lines(s, s.listen))
-	mux.Handle("GET /v1/stats", reply(s.stats))
-	mux.Handle("GET /v1/query", reply(s.query))
-	mux.Handle("GET /v1/searchable", reply(s.names))
-	mux.Handle("PUT /v1/searchable", reply(s.addName))
-	mux.Handle("DELETE /v1/searchable", reply(s.removeName))
-	mux.Handle("PUT /v1/shares", transfer(s.share))
-	mux.Handle("GET /v1/shares", transfer(s.listShares))
-	mux.Handle("DELETE /v1/shares", transfer(s.unshare))
-	mux.Handle("POST /v1/fetch", transfer(s.fetch))
-	mux.Handle("GET /v1/listing", transfer(s.listing))
-	mux.HandleFunc("GET /v1/content", s.content)
-	// A 404 would read as "there is no such entry".
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf("this peer has no operation %s %.80q", r.Method, r.URL.Path)})
-	})
-	return mux
-}
-
 // Status answers at once.
 func (s *Server) Status() Status {
 	n := s.node.Status()

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -33,28 +34,40 @@ const (
 
 // Server is the API of one node.
 type Server struct {
-	node   *node.Node
-	shares *share.Service
-	dir    string
-	url    string
-	token  string
-	http   http.Server
-	served chan error
+	node    *node.Node
+	shares  *share.Service
+	log     *slog.Logger
+	metrics *metrics
+	dir     string
+	url     string
+	token   string
+	http    http.Server
+	served  chan error
 	// streams ends those that would never finish by themselves.
 	streams *task.Group
 }
 
+// Option adds to a Server.
+type Option func(*Server)
+
+// WithLog has each request logged at the debug level, without its parameters.
+func WithLog(log *slog.Logger) Option { return func(s *Server) { s.log = log } }
+
 // Serve listens on loopback, and writes its address and a fresh token to the
 // node's data folder.
-func Serve(n *node.Node, shares *share.Service) (*Server, error) {
+func Serve(n *node.Node, shares *share.Service, options ...Option) (*Server, error) {
 	dir := n.DataDir()
 	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // binding does not wait
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{node: n, shares: shares, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
-	s.streams = task.NewGroup()
-	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.guard(s.routes()), readTimeout, time.Minute
+	s.streams, s.log, s.metrics = task.NewGroup(), slog.New(slog.DiscardHandler), newMetrics(n)
+	for _, option := range options {
+		option(s)
+	}
+	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
+	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.observe(s.guard(s.mux())), readTimeout, time.Minute
 	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
 		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
 			return nil, errors.Join(err, listener.Close())
