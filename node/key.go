@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,6 +59,11 @@ func NewKey(path string) (crypto.PrivKey, error) {
 	}
 	return key, atomicwriter.WriteFile(path, encoded, 0o600)
 }
+
+// PublisherKey returns the key under which the node writes, unless a call names another.
+func (n *Node) PublisherKey() crypto.PrivKey { return cmp.Or(n.publisher, n.identity()) }
+
+func (n *Node) identity() crypto.PrivKey { return n.host.Peerstore().PrivKey(n.ID()) }
 
 // identity never replaces a key that was in use: its entries could no longer
 // be changed or deleted.

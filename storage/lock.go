@@ -20,14 +20,21 @@ const (
 	lockWait = 300 * time.Millisecond
 )
 
-// lock takes dir for this process. The system releases it if the process dies.
-func lock(dir string) (*flock.Flock, error) {
+func inUse(pid int, dir string) error {
+	return fmt.Errorf("%w: process %d has %s open; stop it, or use another folder", ErrLocked, pid, dir)
+}
+
+// makeAndLock takes dir for this process. The system releases it if the process dies.
+func makeAndLock(dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: %w", err)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
 	defer cancel()
 	l := flock.New(filepath.Join(dir, lockFile))
 	if _, err := l.TryLockContext(ctx, lockWait/30); errors.Is(err, context.DeadlineExceeded) {
 		pid, _ := Owner(dir)
-		return nil, fmt.Errorf("%w: process %d has %s open; stop it, or use another folder", ErrLocked, pid, dir)
+		return nil, inUse(pid, dir)
 	} else if err != nil {
 		return nil, err
 	}

@@ -83,12 +83,12 @@ func Open(config Config) (*Store, error) {
 	if config.Dir == "" {
 		return start(config, newMemory(), nil)
 	}
-	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data folder: %w", err)
-	}
-	held, err := lock(config.Dir)
+	held, err := makeAndLock(config.Dir)
 	if err != nil {
 		return nil, err
+	}
+	if restoring(config.Dir) {
+		return nil, errors.Join(fmt.Errorf("%w: a restore to %s was interrupted; restore again", ErrDamaged, config.Dir), held.Close())
 	}
 	onDisk, err := openDisk(config.Dir)
 	if err != nil {

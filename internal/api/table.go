@@ -62,6 +62,7 @@ func (s *Server) routes() []route {
 		{"POST /v1/fetch", source + " path force seed progress", bodyNone, transfer(s.fetch)},
 		{"GET /v1/listing", source + " progress", bodyNone, transfer(s.listing)},
 		{"GET /v1/content", source, bodyNone, s.content},
+		{"GET /v1/backup", "", bodyNone, s.backup},
 		{"GET /metrics", "", bodyNone, s.metrics.serve},
 		{"GET /debug/pprof/{profile...}", "seconds debug gc", bodyNone, profile},
 	}

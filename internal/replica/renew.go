@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
@@ -27,6 +28,9 @@ const (
 type renewal struct {
 	entry  *protocol.Entry
 	signer crypto.PrivKey // nil is the node's own key
+	// contested says that another node may write under the key: it is a team's, or
+	// this node was restored.
+	contested bool
 }
 
 var errNotRenewed = errors.New("the entry is no longer renewed")
@@ -40,7 +44,7 @@ func (r *Replicas) scheduleRenewals(jobs []*job) error {
 		i := slices.IndexFunc(j.parcels, func(p *parcel) bool { return p.stored && p.entry.Writer == "" })
 		switch {
 		case i >= 0 && j.parcels[i].entry.Renewed:
-			payload, err := renewal{j.parcels[i].entry, j.signer}.marshal()
+			payload, err := renewal{entry: j.parcels[i].entry, signer: j.signer}.marshal()
 			if err != nil {
 				return err
 			}
@@ -75,11 +79,17 @@ func (r *Replicas) renewal(address protocol.Address) (*renewal, error) {
 	if own.entry, err = protocol.UnmarshalEntry(entry); err == nil && len(key) > 0 {
 		own.signer, err = crypto.UnmarshalPrivateKey(key)
 	}
+	if own.contested = own.signer != nil; err == nil && !own.contested {
+		own.contested, err = r.Restored()
+	}
 	return &own, err
 }
 
 // Renew renews this node's entries as they fall due, until ctx ends.
 func (r *Replicas) Renew(ctx context.Context) {
+	var resending sync.WaitGroup
+	defer resending.Wait()
+	resending.Go(func() { r.resendRetired(ctx) })
 	r.renewals.Run(ctx, renewalsAtOnce, func(ctx context.Context, addresses []string) (err error) {
 		jobs := make([]*job, len(addresses))
 		for i, address := range addresses {
@@ -98,13 +108,13 @@ func (r *Replicas) Renew(ctx context.Context) {
 }
 
 // redraft returns a renewal's entry with a later expiry, unless renewal must stop
-// for good: the holders have a newer write, or, under a shared key, the entry has
+// for good: the holders have a newer write, or, under a contested key, the entry has
 // expired. It may then have been replaced by one that has expired too, and left no trace.
 func (j *job) redraft(now time.Time) ledger.Records {
 	own := j.renewal.entry
 	// A renewal of ours that failed half-way is newer, but is no replacement.
 	replaced := j.newest.Version().Compare(own.Version()) > 0 && !j.newest.Renews(own)
-	if j.err = j.cutOff; j.err == nil && (replaced || j.signer != nil && !own.Live(now)) {
+	if j.err = j.cutOff; j.err == nil && (replaced || j.renewal.contested && !own.Live(now)) {
 		j.err = errNotRenewed
 	}
 	if j.err != nil {

@@ -18,7 +18,8 @@ const (
 	// idLife is how long an Add's ID keeps it from counting again.
 	idLife = 30 * 24 * time.Hour
 
-	writerNote = "writer"
+	sharesNotebook = "shares"
+	writerNote     = "writer"
 )
 
 // shares is this node's own record of its shares in counters. Each version is noted
@@ -39,7 +40,8 @@ func idNote(address protocol.Address, id string) string {
 	return "id/" + string(sum[:16])
 }
 
-// writerID is drawn once for each store, so it is lost with the shares.
+// writerID is drawn once for each store, so it is lost with the shares, and again
+// after a restore.
 func (s *shares) writerID() (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,6 +98,7 @@ func (s *shares) noteAhead(jobs []*job) {
 	var noted []*job
 	var groups [][]storage.Note
 	for _, j := range jobs {
+		j.recount(s.now())
 		for _, p := range j.parcels {
 			if j.Writer == "" || p.entry.Writer != j.Writer {
 				continue
