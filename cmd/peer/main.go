@@ -161,7 +161,7 @@ Exit codes: 0 done; 1 failed, or could not find out; 2 wrong usage or input;
 		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.add(), c.scan(), c.watch(), c.batch(), c.trace()}},
 		{"Files:", []*cobra.Command{c.share(), c.shares(), c.unshare(), c.fetch()}},
 		{"The whole swarm:", []*cobra.Command{c.broadcast(), c.listen(), c.stats(), c.query(), c.searchable()}},
-		{"Peers and providers:", []*cobra.Command{c.provide(), c.providers(), c.findPeer(), c.closest()}},
+		{"Peers, providers and names:", []*cobra.Command{c.provide(), c.providers(), c.findPeer(), c.closest(), c.name()}},
 		{"Local swarms:", []*cobra.Command{c.demo(), c.testnet()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"net/netip"
 	"runtime/debug"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/ringkad/ringkad/internal/api"
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/name"
 	"github.com/ringkad/ringkad/node/share"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -27,6 +29,7 @@ type runFlags struct {
 	quota, publisherQuota string
 	key                   crypto.PrivKey
 	sharing               share.Config
+	delegated             netip.AddrPort
 }
 
 func (c *cli) run() *cobra.Command {
@@ -63,7 +66,7 @@ the file.`,
 				config.Logger.Warn("a variable is ignored, since no flag has its name", "variable", name)
 			}
 			f.sharing.Logger = config.Logger
-			return c.serve(cmd.Context(), config, f.sharing)
+			return c.serve(cmd.Context(), config, &f)
 		},
 	}
 	f.network.register(cmd)
@@ -75,6 +78,7 @@ the file.`,
 	flags.StringVar(&f.publisherQuota, "publisher-quota", humanize.IBytes(storage.DefaultPublisherQuota), "most `bytes` to hold for one publisher")
 	rateFlag(cmd, &f.sharing.UploadRate, "upload-rate", "most `bytes` a second of shared files to send, such as 2MB (default: no cap)")
 	rateFlag(cmd, &f.sharing.DownloadRate, "download-rate", "most `bytes` a second to fetch (default: no cap)")
+	flags.Var(parsed[netip.AddrPort]{&f.delegated, parseHTTPAddr}, "delegated-routing", "serve Delegated Routing V1, with no token, on this `address`, such as 127.0.0.1:8190")
 	keyFlag(cmd, &f.key)
 	return cmd
 }
@@ -88,6 +92,14 @@ func (f *runFlags) config() (config node.Config, err error) {
 	return config, errors.Join(errs[:]...)
 }
 
+func parseHTTPAddr(text string) (netip.AddrPort, error) {
+	addr, err := netip.ParseAddrPort(strings.Replace(text, "localhost:", "127.0.0.1:", 1))
+	if err != nil {
+		return addr, errors.New("it is not an IP address and a port: a right one is 127.0.0.1:8190, or 0.0.0.0:8190 for everyone")
+	}
+	return addr, nil
+}
+
 func parseSize(flag, text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)
 	// A comma is a decimal mark to some, and would be read as a thousands mark.
@@ -97,7 +109,7 @@ func parseSize(flag, text string) (int64, error) {
 	return int64(size), nil
 }
 
-func (c *cli) serve(ctx context.Context, config node.Config, sharing share.Config) (err error) {
+func (c *cli) serve(ctx context.Context, config node.Config, f *runFlags) (err error) {
 	// A join's garbage would leave the long-lived connections scattered over a large heap.
 	usual := debug.SetGCPercent(joinGCPercent)
 	n, err := node.New(ctx, config)
@@ -105,12 +117,14 @@ func (c *cli) serve(ctx context.Context, config node.Config, sharing share.Confi
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
-	shares, err := share.New(n, sharing)
+	shares, err := share.New(n, f.sharing)
 	if err != nil {
 		return err
 	}
 	defer shares.Close()
-	server, err := api.Serve(n, shares, api.WithLog(config.Logger))
+	names := name.New(n, name.Config{Logger: config.Logger})
+	defer names.Close()
+	server, err := api.Serve(n, shares, api.WithNames(names), api.WithDelegatedRouting(f.delegated), api.WithLog(config.Logger))
 	if err != nil {
 		return err
 	}
@@ -174,6 +188,9 @@ func (c *cli) status() *cobra.Command {
 					fmt.Fprintf(w, "addresses\t%s\n", strings.Join(s.Addrs, "\n\t"))
 					fmt.Fprintf(w, "peers\t%d, and %s; %d known in all\n", s.Peers, plural(s.Servers, "ringkad server", "ringkad servers"), s.Known)
 					fmt.Fprintf(w, "stored\t%s\napi\t%s\npid\t%d\n", humanize.IBytes(uint64(s.Stored)), s.API, s.PID)
+					if s.Delegated != "" {
+						fmt.Fprintf(w, "delegated routing\t%s\n", s.Delegated)
+					}
 				})
 			})
 		},

@@ -33,6 +33,9 @@ type Params struct {
 	Topic, Text, Name, Detail string
 	Walk, Searchable          bool
 
+	Value    string // of an IPNS name
+	Lifetime time.Duration
+
 	Path                          string // on the peer's disk
 	Within                        string // a path inside content
 	Hidden, Force, Seed, Progress bool
@@ -52,7 +55,7 @@ func (p *Params) texts() map[string]*string {
 	return map[string]*string{
 		"key": &p.Key, "subkey": &p.Subkey, "index": &p.Index, "id": &p.ID, "path": &p.Path, "within": &p.Within,
 		"prefix": &p.Span.Prefix, "from": &p.Span.From, "to": &p.Span.To,
-		"topic": &p.Topic, "text": &p.Text, "name": &p.Name, "detail": &p.Detail,
+		"topic": &p.Topic, "text": &p.Text, "name": &p.Name, "detail": &p.Detail, "value": &p.Value,
 	}
 }
 
@@ -75,6 +78,7 @@ func (p Params) encode(r *http.Request) error {
 		}
 	}
 	set("ttl", p.TTL.String(), p.TTL != 0)
+	set("lifetime", p.Lifetime.String(), p.Lifetime != 0)
 	set("by", p.By.String(), p.By != "")
 	set("cid", p.CID.String(), p.CID.Defined())
 	set("limit", strconv.Itoa(p.Limit), p.Limit != 0)
@@ -149,6 +153,8 @@ func (p *Params) set(name, value string) (err error) {
 	switch name {
 	case "ttl":
 		p.TTL, err = ParseTTL(value)
+	case "lifetime":
+		p.Lifetime, err = ParseTTL(value)
 	case "by":
 		p.By, err = ParsePeer(value)
 	case "n":

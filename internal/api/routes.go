@@ -23,6 +23,9 @@ func (s *Server) Status() Status {
 		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving,
 		Peers: n.Peers, Servers: n.Servers, Known: n.Known, Stored: n.Stored, API: s.url, PID: os.Getpid(),
 	}
+	if s.delegated != nil {
+		status.Delegated = s.delegated.URL()
+	}
 	// The first is the one that people paste, so it should carry farthest.
 	addrs := s.node.AddrInfo().Addrs
 	slices.SortStableFunc(addrs, func(a, b ma.Multiaddr) int { return cmp.Compare(protocol.ScopeOf(a), protocol.ScopeOf(b)) })

@@ -10,14 +10,17 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/moby/sys/atomicwriter"
 
+	"github.com/ringkad/ringkad/internal/delegated"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/node/name"
 	"github.com/ringkad/ringkad/node/share"
 )
 
@@ -38,6 +41,7 @@ type Server struct {
 	shares  *share.Service
 	log     *slog.Logger
 	metrics *metrics
+	ipns    *name.Service
 	dir     string
 	url     string
 	token   string
@@ -45,6 +49,9 @@ type Server struct {
 	served  chan error
 	// streams ends those that would never finish by themselves.
 	streams *task.Group
+
+	delegateOn netip.AddrPort
+	delegated  *delegated.Server // nil unless it was asked for
 }
 
 // Option adds to a Server.
@@ -52,6 +59,9 @@ type Option func(*Server)
 
 // WithLog has each request logged at the debug level, without its parameters.
 func WithLog(log *slog.Logger) Option { return func(s *Server) { s.log = log } }
+
+// WithDelegatedRouting serves that too, on a listener of its own, unless the address is zero.
+func WithDelegatedRouting(on netip.AddrPort) Option { return func(s *Server) { s.delegateOn = on } }
 
 // Serve listens on loopback, and writes its address and a fresh token to the
 // node's data folder.
@@ -68,8 +78,14 @@ func Serve(n *node.Node, shares *share.Service, options ...Option) (*Server, err
 	}
 	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
 	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.observe(s.guard(s.mux())), readTimeout, time.Minute
+	if s.delegateOn.IsValid() {
+		if s.delegated, err = delegated.Serve(delegated.Config{Listen: s.delegateOn, Node: n, Metrics: s.metrics.registry, Log: s.log}); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+	}
 	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
 		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
+			s.stopDelegating()
 			return nil, errors.Join(err, listener.Close())
 		}
 	}
@@ -82,6 +98,7 @@ func (s *Server) Close() error {
 	_ = os.Remove(filepath.Join(s.dir, urlFile)) // clients go by the folder's lock, not by these
 	_ = os.Remove(filepath.Join(s.dir, tokenFile))
 	s.streams.Close()
+	s.stopDelegating()
 	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {
@@ -91,6 +108,12 @@ func (s *Server) Close() error {
 		return err
 	}
 	return nil
+}
+
+func (s *Server) stopDelegating() {
+	if s.delegated != nil {
+		_ = s.delegated.Close() // its only failure is that of a listener which is going anyway
+	}
 }
 
 // guard keeps out other users of the machine, and web pages in its browsers.

@@ -31,6 +31,8 @@ type Status struct {
 	Stored  int64      `json:"stored_bytes"`
 	API     string     `json:"api"`
 	PID     int        `json:"pid"`
+	// Delegated is the URL of the delegated routing, if that is served.
+	Delegated string `json:"delegated_routing,omitempty"`
 }
 
 // Ring is the reply of /v1/ring.
