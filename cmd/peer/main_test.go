@@ -33,7 +33,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(func() { _ = testnet.Processes{Dir: filepath.Join(env.WorkDir, "net")}.Down(context.Background()) })
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field, "random": random, "wait-ready": waitReady, "private": private, "untold": untold},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "field": field, "random": random, "wait-ready": waitReady, "wait-serving": waitServing, "private": private, "untold": untold},
 	})
 }
 
@@ -60,6 +60,12 @@ func field(ts *testscript.TestScript, _ bool, args []string) {
 // wait-ready waits for the peer that was started in the background.
 func waitReady(ts *testscript.TestScript, _ bool, _ []string) {
 	_, err := api.Client{Dir: ts.Getenv("RINGKAD_DATA"), Grace: time.Minute}.Ready(context.Background())
+	ts.Check(err)
+}
+
+// wait-serving is wait-ready for a peer that will not get ready.
+func waitServing(ts *testscript.TestScript, _ bool, _ []string) {
+	_, err := api.Client{Dir: ts.Getenv("RINGKAD_DATA"), Grace: time.Minute}.Status(context.Background())
 	ts.Check(err)
 }
 

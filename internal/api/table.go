@@ -34,6 +34,7 @@ func (s *Server) routes() []route {
 		{"GET /v1/status", "", bodyNone, reply(func(*request) (Status, error) { return s.Status(), nil })},
 		{"GET /v1/ready", "", bodyNone, reply(s.ready)},
 		{"GET /v1/ring", "", bodyNone, reply(s.ring)},
+		{"GET /v1/health", "", bodyNone, reply(s.health)},
 		{"PUT /v1/value", "key subkey index ttl", bodyValue, reply(s.put)},
 		{"GET /v1/value", read, bodyNone, s.value},
 		{"DELETE /v1/value", "key subkey index", bodyNone, reply(s.delete)},
