@@ -9,24 +9,25 @@ import (
 	"testing"
 
 	"github.com/ipfs/go-cid"
+	ma "github.com/multiformats/go-multiaddr"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ringkad/ringkad/testnet"
+	"github.com/ringkad/ringkad/node"
 )
 
 func TestListenerIsOpenToPagesAndBounded(t *testing.T) {
 	const content = "bafkreifjjcie6lypi6ny7amxnfftagclbuxndqonfipmb64f2km2devei4"
-	swarm, err := testnet.Start(t.Context(), testnet.Config{Peers: 1})
+	n, err := node.New(t.Context(), node.Config{Listen: []ma.Multiaddr{ma.StringCast("/ip4/127.0.0.1/udp/0/quic-v1")}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer swarm.Close()
-	s, err := Serve(Config{netip.MustParseAddrPort("127.0.0.1:0"), swarm.Node(0), prometheus.NewRegistry(), slog.New(slog.DiscardHandler)})
+	defer n.Close()
+	s, err := Serve(Config{netip.MustParseAddrPort("127.0.0.1:0"), n, prometheus.NewRegistry(), slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	if err := swarm.Node(0).Provide(t.Context(), cid.MustParse(content), true); err != nil {
+	if err := n.Provide(t.Context(), cid.MustParse(content), true); err != nil {
 		t.Fatal(err)
 	}
 	ask := func(request, body string, header http.Header, status int) string {
@@ -49,7 +50,7 @@ func TestListenerIsOpenToPagesAndBounded(t *testing.T) {
 	if reply := ask(providers, "", http.Header{"Origin": {"https://page.example"}}, 200); !strings.Contains(reply, "/ip4/127.0.0.1/") {
 		t.Error(reply)
 	}
-	if reply := ask(providers, "", http.Header{"X-Forwarded-For": {"192.0.2.1"}}, 200); strings.Contains(reply, "/ip4/") || !strings.Contains(reply, swarm.Node(0).ID().String()) {
+	if reply := ask(providers, "", http.Header{"X-Forwarded-For": {"192.0.2.1"}}, 200); strings.Contains(reply, "/ip4/") || !strings.Contains(reply, n.ID().String()) {
 		t.Error("through a proxy:", reply)
 	}
 	ask("OPTIONS /routing/v1/ipns/x", "", nil, 204)
