@@ -9,12 +9,19 @@ import (
 	"time"
 
 	"github.com/ringkad/ringkad/node"
+	"github.com/ringkad/ringkad/testnet"
 )
 
-func (w world) backUp(i int) *bytes.Buffer {
+// restorable is a server, and a client whose folder is backed up and lost.
+func restorable(t *testing.T) testnet.Config {
+	t.Helper()
+	return lastHasAFolder(t, 2)
+}
+
+func (w world) backUp() *bytes.Buffer {
 	w.t.Helper()
 	var backup bytes.Buffer
-	w.ok(w.Node(i).Backup(&backup))
+	w.ok(w.Node(1).Backup(&backup))
 	return &backup
 }
 
@@ -32,9 +39,9 @@ func (w world) lose(backup *bytes.Buffer, d time.Duration) {
 }
 
 func TestRestoredNodeCountsInANewShareAndEachIDOnce(t *testing.T) {
-	simulate(t, lastHasAFolder(t, 2), func(w world) {
+	simulate(t, restorable(t), func(w world) {
 		w.add(1, "hits", 1, node.ID("before"))
-		backup := w.backUp(1)
+		backup := w.backUp()
 		w.add(1, "hits", 10)
 		w.lose(backup, 0)
 
@@ -51,7 +58,7 @@ func TestRestoredNodeCountsInANewShareAndEachIDOnce(t *testing.T) {
 }
 
 func TestAddThatWasInDoubtAtTheBackupCountsOnce(t *testing.T) {
-	simulate(t, lastHasAFolder(t, 2), func(w world) {
+	simulate(t, restorable(t), func(w world) {
 		w.add(1, "hits", 1)
 		// The read gets through, and the write that follows it does not.
 		ctx, cancel := context.WithTimeout(w.t.Context(), time.Minute)
@@ -62,7 +69,7 @@ func TestAddThatWasInDoubtAtTheBackupCountsOnce(t *testing.T) {
 		w.is(err, node.ErrUncertain)
 		w.expect(0, "hits", "1")
 
-		backup := w.backUp(1)
+		backup := w.backUp()
 		w.lose(backup, 0)
 		w.add(1, "hits", 10, node.ID("in doubt"))
 		w.expect(0, "hits", "11")
@@ -70,10 +77,10 @@ func TestAddThatWasInDoubtAtTheBackupCountsOnce(t *testing.T) {
 }
 
 func TestRestoredNodeRenewsOnlyWhatHasNotExpired(t *testing.T) {
-	simulate(t, lastHasAFolder(t, 2), func(w world) {
+	simulate(t, restorable(t), func(w world) {
 		w.put(1, "deleted", "v")
 		w.put(1, "kept", "v")
-		backup := w.backUp(1)
+		backup := w.backUp()
 		old := bytes.NewBuffer(bytes.Clone(backup.Bytes()))
 		w.ok(w.del(1, "deleted"))
 		w.lose(backup, 5*day)

@@ -62,7 +62,7 @@ func TestWriteFixture(t *testing.T) {
 	simulate(t, inFolder(filepath.Join(root, "data"), false), func(w world) {
 		w.ok(os.WriteFile(file, []byte(fixtureFile), 0o600))
 		w.fillFixture(file)
-		w.ok(os.WriteFile(filepath.Join(root, "backup"), w.backUp(1).Bytes(), 0o600))
+		w.ok(os.WriteFile(filepath.Join(root, "backup"), w.backUp().Bytes(), 0o600))
 		w.ok(w.Stop(1))
 		out, err := os.OpenFile(fmt.Sprintf("testdata/format-%d.zip", storage.FormatVersion), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		w.ok(err)

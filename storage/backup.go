@@ -44,7 +44,7 @@ func CheckBackup(r io.Reader) error {
 }
 
 func checkSpace(key string) error {
-	if !strings.Contains(backupSpaces+fileSpace, key[:1]) {
+	if strings.IndexByte(backupSpaces+fileSpace, key[0]) < 0 {
 		return fmt.Errorf("%w: it is damaged, with a row of no known kind", ErrBadBackup)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/netip"
 	"runtime/debug"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -30,6 +31,7 @@ type runFlags struct {
 	key                   crypto.PrivKey
 	sharing               share.Config
 	delegated             netip.AddrPort
+	apiPort               uint16
 }
 
 func (c *cli) run() *cobra.Command {
@@ -78,6 +80,7 @@ the file.`,
 	flags.StringVar(&f.publisherQuota, "publisher-quota", humanize.IBytes(storage.DefaultPublisherQuota), "most `bytes` to hold for one publisher")
 	rateFlag(cmd, &f.sharing.UploadRate, "upload-rate", "most `bytes` a second of shared files to send, such as 2MB (default: no cap)")
 	rateFlag(cmd, &f.sharing.DownloadRate, "download-rate", "most `bytes` a second to fetch (default: no cap)")
+	flags.Var(parsed[uint16]{&f.apiPort, parsePort}, "api-port", "the `port` of the API and its metrics, on 127.0.0.1 (default: a free one)")
 	flags.Var(parsed[netip.AddrPort]{&f.delegated, parseHTTPAddr}, "delegated-routing", "serve Delegated Routing V1, with no token, on this `address`, such as 127.0.0.1:8190")
 	keyFlag(cmd, &f.key)
 	return cmd
@@ -90,6 +93,14 @@ func (f *runFlags) config() (config node.Config, err error) {
 	config.Quota, errs[1] = parseSize("--quota", f.quota)
 	config.PublisherQuota, errs[2] = parseSize("--publisher-quota", f.publisherQuota)
 	return config, errors.Join(errs[:]...)
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0, errors.New("it is not a port: a right one is 4002")
+	}
+	return uint16(port), nil
 }
 
 func parseHTTPAddr(text string) (netip.AddrPort, error) {
@@ -124,7 +135,7 @@ func (c *cli) serve(ctx context.Context, config node.Config, f *runFlags) (err e
 	defer shares.Close()
 	names := name.New(n, name.Config{Logger: config.Logger})
 	defer names.Close()
-	server, err := api.Serve(n, shares, api.WithNames(names), api.WithDelegatedRouting(f.delegated), api.WithLog(config.Logger))
+	server, err := api.Serve(n, shares, api.WithNames(names), api.WithPort(f.apiPort), api.WithDelegatedRouting(f.delegated), api.WithLog(config.Logger))
 	if err != nil {
 		return err
 	}

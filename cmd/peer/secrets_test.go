@@ -31,7 +31,7 @@ func untold(ts *testscript.TestScript, _ bool, args []string) {
 			secret := []byte(ts.ReadFile(name))[start:][:18]
 			for _, form := range []string{
 				string(secret), hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret),
-				strings.Trim(fmt.Sprint(secret), "[]"), strings.Trim(strconv.Quote(string(secret)), `"`),
+				strings.Trim(fmt.Sprintf("%d", secret), "[]"), strings.Trim(strconv.Quote(string(secret)), `"`),
 			} {
 				if strings.Contains(log, form) {
 					ts.Fatalf("%s gives %s away as %q", args[0], name, form)

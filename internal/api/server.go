@@ -43,6 +43,7 @@ type Server struct {
 	metrics *metrics
 	ipns    *name.Service
 	dir     string
+	port    uint16 // as asked for
 	url     string
 	token   string
 	http    http.Server
@@ -60,22 +61,25 @@ type Option func(*Server)
 // WithLog has each request logged at the debug level, without its parameters.
 func WithLog(log *slog.Logger) Option { return func(s *Server) { s.log = log } }
 
+// WithPort listens on that port, unless it is zero.
+func WithPort(port uint16) Option { return func(s *Server) { s.port = port } }
+
 // WithDelegatedRouting serves that too, on a listener of its own, unless the address is zero.
 func WithDelegatedRouting(on netip.AddrPort) Option { return func(s *Server) { s.delegateOn = on } }
 
 // Serve listens on loopback, and writes its address and a fresh token to the
 // node's data folder.
 func Serve(n *node.Node, shares *share.Service, options ...Option) (*Server, error) {
-	dir := n.DataDir()
-	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // binding does not wait
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{node: n, shares: shares, dir: dir, url: "http://" + listener.Addr().String(), token: rand.Text(), served: make(chan error, 1)}
+	s := &Server{node: n, shares: shares, dir: n.DataDir(), token: rand.Text(), served: make(chan error, 1)}
 	s.streams, s.log, s.metrics = task.NewGroup(), slog.New(slog.DiscardHandler), newMetrics(n)
 	for _, option := range options {
 		option(s)
 	}
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(s.port)})
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve the API: %w", err)
+	}
+	s.url = "http://" + listener.Addr().String()
 	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
 	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.observe(s.guard(s.mux())), readTimeout, time.Minute
 	if s.delegateOn.IsValid() {
@@ -84,7 +88,7 @@ func Serve(n *node.Node, shares *share.Service, options ...Option) (*Server, err
 		}
 	}
 	for _, file := range [][2]string{{tokenFile, s.token}, {urlFile, s.url}} {
-		if err := atomicwriter.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
+		if err := atomicwriter.WriteFile(filepath.Join(s.dir, file[0]), []byte(file[1]+"\n"), 0o600); err != nil {
 			s.stopDelegating()
 			return nil, errors.Join(err, listener.Close())
 		}

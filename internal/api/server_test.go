@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -70,6 +71,16 @@ func TestEveryRouteIsGuardedAndBounded(t *testing.T) {
 			if status, reply := ask(t, s, r.pattern, c.body, c.spoil); status != c.status {
 				t.Errorf("%s with %s: got %d %.200s", r.pattern, name, status, reply)
 			}
+		}
+	}
+}
+
+func TestAPortThatIsTakenIsAnError(t *testing.T) {
+	s := serve(t)
+	taken := netip.MustParseAddrPort(strings.TrimPrefix(s.url, "http://"))
+	for _, option := range []Option{WithPort(taken.Port()), WithDelegatedRouting(taken)} {
+		if _, err := Serve(s.node, nil, option); err == nil || !strings.Contains(err.Error(), taken.String()) {
+			t.Error(err)
 		}
 	}
 }

@@ -91,13 +91,14 @@ func (s *Server) admit(next http.Handler) http.Handler {
 		h.Set("Access-Control-Allow-Headers", "Accept, Content-Type")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Content-Security-Policy", "sandbox") // boxo's errors quote the request, and name no type
-		if r.Method == http.MethodOptions {
+		switch {
+		case r.Method == http.MethodOptions:
 			w.WriteHeader(http.StatusNoContent)
 			return
-		} else if r.ContentLength > int64(ipns.MaxRecordSize) {
+		case r.ContentLength > int64(ipns.MaxRecordSize):
 			http.Error(w, "a record is at most 10 KiB", http.StatusRequestEntityTooLarge)
 			return
-		} else if !s.tasks.Enter() {
+		case !s.tasks.Enter():
 			http.Error(w, "this peer is stopping", http.StatusServiceUnavailable)
 			return
 		}

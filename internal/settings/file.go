@@ -37,6 +37,8 @@ func read(r io.Reader, path string) ([]Setting, error) {
 		return nil, fmt.Errorf("cannot read the config file: %w", err)
 	} else if len(text) > maxFile {
 		return nil, fmt.Errorf("%s is over 1 MiB, so it is no config file", path)
+	} else if len(bytes.TrimSpace(text)) == 0 {
+		return nil, fmt.Errorf("%s, line 1: the file is empty, as after a failed copy; to set nothing, put a comment in it", path)
 	}
 	source := source{path, bytes.SplitAfter(text, []byte("\n"))}
 	for i, line := range source.lines {

@@ -84,9 +84,10 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 		{file, "", "--mode=server --alone", `[] server "" true 1 []`},
 		{"alone: true", "RINGKAD_ALONE=off", "", `[] auto "" false 0 []`},
 		{"alone: true\npeers: a", "", "", "error: f, line 2: peers cannot go with alone"},
-		{"", "RINGKAD_MODE=fast", "", `error: RINGKAD_MODE: there is no mode "fast"`},
+		{"#", "RINGKAD_MODE=fast", "", `error: RINGKAD_MODE: there is no mode "fast"`},
 		{"count: 1", "", "--mode=fast", `error: there is no mode "fast"`},
-		{"", "RINGKAD_PEERS=", "", "error: RINGKAD_PEERS: peers has an empty value; give it one, or leave it out"},
+		{"\r\n", "", "", "error: f, line 1: the file is empty, as after a failed copy; to set nothing, put a comment in it"},
+		{"#", "RINGKAD_PEERS=", "", "error: RINGKAD_PEERS: peers has an empty value; give it one, or leave it out"},
 	} {
 		if got := outcome(c.file, strings.Fields(c.variables), strings.Fields(c.args)...); got != c.want {
 			t.Errorf("%+v: %s", c, got)

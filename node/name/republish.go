@@ -8,6 +8,7 @@ import (
 	"github.com/ipfs/boxo/ipns"
 
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/node"
 )
 
 const (
@@ -37,6 +38,10 @@ func (s *Service) keepPublished(ctx context.Context) {
 
 // republish keeps the sequence, so it never beats a record that it did not see.
 func (s *Service) republish(ctx context.Context, name ipns.Name) error {
+	// Signing again out of sight would keep the record from ever expiring here.
+	if s.node.Status().State == node.CutOff {
+		return node.ErrCutOff
+	}
 	own, theirs, err := s.known(ctx, name)
 	if err != nil || own.key == nil { // it was stopped meanwhile
 		return err
