@@ -50,6 +50,10 @@ An add that fails prints an id. Repeat it on the same peer with --id, and it cou
 			return describedError{err, fmt.Sprintf("%s\nTo count it once, repeat the command with: --id %s", describe(err), quoteForShell(p.ID))}
 		}
 		return show(c, r, func(w io.Writer) {
+			if r.Holders == 0 { // its share is from before a restore, or has gone
+				fmt.Fprintln(w, "that id has been counted, so nothing was added")
+				return
+			}
 			describeReceipt(w, fmt.Sprintf("added %d, which makes this publisher's count %d,", n, *r.Count), r)
 		})
 	})
