@@ -33,11 +33,12 @@ func ReadFile(path string) ([]Setting, error) {
 
 func read(r io.Reader, path string) ([]Setting, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, encoding.BOMOverride(transform.Nop)), maxFile+1))
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("cannot read the config file: %w", err)
-	} else if len(text) > maxFile {
+	case len(text) > maxFile:
 		return nil, fmt.Errorf("%s is over 1 MiB, so it is no config file", path)
-	} else if len(bytes.TrimSpace(text)) == 0 {
+	case len(bytes.TrimSpace(text)) == 0:
 		return nil, fmt.Errorf("%s, line 1: the file is empty, as after a failed copy; to set nothing, put a comment in it", path)
 	}
 	source := source{path, bytes.SplitAfter(text, []byte("\n"))}
