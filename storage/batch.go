@@ -117,7 +117,7 @@ func (b *batch) put(key string, r row, keep func(held row) bool) error {
 // admit always allows a change that frees space, so a full store can be emptied.
 func (b *batch) admit(r row, growth int64) error {
 	total := b.counter(totalKey).value
-	switch reserve := diskReserve + total/16; {
+	switch reserve := RoomFor(total, b.free).Reserve; {
 	case growth <= 0 || r.owner == "":
 		return nil
 	case b.free < reserve:

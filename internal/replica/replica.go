@@ -93,7 +93,7 @@ func New(config Config) *Replicas {
 	r := &Replicas{
 		Config: config, tasks: task.NewGroup(), memory: newMemory(),
 		operations: semaphore.NewWeighted(maxOperations), windows: semaphore.NewWeighted(maxWindows),
-		shares:   &shares{notes: config.Store.Notebook("shares"), now: config.Store.Now},
+		shares:   &shares{notes: config.Store.Notebook(sharesNotebook), now: config.Store.Now},
 		journal:  watch.NewJournal(config.Store),
 		writing:  task.NewLimiter[protocol.Address](1, 1<<16),
 		renewals: schedule.New(config.Store.Notebook("renewals"), config.Log),
