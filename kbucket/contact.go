@@ -120,6 +120,21 @@ func (c *Contact) Merge(other *Contact) *Contact {
 	return new(merged).sealed()
 }
 
+// Without returns a contact that lacks the binary addresses for which drop is true.
+// It returns c itself when there are none.
+func (c *Contact) Without(drop func(raw []byte) bool) *Contact {
+	rest := Contact{position: c.position, id: c.id, datagrams: c.datagrams}
+	for raw := range c.RawAddrs() {
+		if !drop(raw) {
+			rest.add(raw)
+		}
+	}
+	if rest.SameAddrs(c) {
+		return c
+	}
+	return new(rest).sealed()
+}
+
 // add is for a contact that is not shared yet.
 func (c *Contact) add(addr []byte) {
 	if len(addr) == 0 || len(c.addrs)+2+len(addr) > maxAddrBytes {

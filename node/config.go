@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
+	madns "github.com/multiformats/go-multiaddr-dns"
+
+	"github.com/ringkad/ringkad/protocol"
 )
 
 // Mode says whether a node answers other peers.
@@ -52,7 +56,7 @@ func ParseMode(name string) (Mode, error) {
 // listening on every interface.
 type Config struct {
 	// Host is the caller's libp2p host, which the node never closes. Nil builds
-	// one from Identity, Listen and ListenUDP.
+	// one from the fields Identity to Resolver.
 	Host host.Host
 	// Swarm is the prefix of the protocols. Empty means "ringkad"; "ipfs" is the
 	// public IPFS swarm, and "ipfs/lan" is Kubo's LAN swarm.
@@ -78,6 +82,24 @@ type Config struct {
 	// Gater, if set, decides whom the node's own host talks to, on connections
 	// and in datagrams.
 	Gater connmgr.ConnectionGater
+	// Deny lists the ranges that the node's own host neither dials nor answers, on
+	// connections and in datagrams.
+	Deny []netip.Prefix
+	// Announce is advertised in place of the public addresses that the node's own
+	// host finds by itself, as for a port that a router forwards.
+	Announce []ma.Multiaddr
+	// Reachability, unless it is Unknown, takes the place of AutoNAT's verdict. With
+	// ListenUDP, only a node that is given one uses relays and punches holes.
+	Reachability Reachability
+	// NoRelay keeps a public server from relaying for peers behind NATs.
+	NoRelay bool
+	// MDNS announces the node on its LAN, and finds the swarm's peers there.
+	MDNS bool
+	// UPnP asks the router to forward the node's ports, by UPnP or NAT-PMP.
+	UPnP bool
+	// Resolver looks up the names in /dnsaddr and /dns addresses. Nil is the system's.
+	// Only names in Bootstrap may lead to private addresses.
+	Resolver madns.BasicResolver
 	// StreamsOnly turns off the datagrams with which ringkad peers answer each other
 	// in one round trip. A node on the caller's Host, or whose identity is not
 	// Ed25519, never has them.
@@ -112,8 +134,6 @@ func (c *Config) check() error {
 	switch {
 	case c.Mode > Server:
 		return fmt.Errorf("%v is not Auto, Client or Server", c.Mode)
-	case c.Host != nil && (c.Identity != nil || c.Listen != nil || c.ListenUDP != nil || c.Gater != nil):
-		return errors.New("a node on the caller's Host takes no Identity, Listen, ListenUDP or Gater")
 	case c.Found && len(c.Bootstrap) > 0:
 		return errors.New("a node that founds a swarm takes no bootstrap peers")
 	case c.Found && c.Mode == Client:
@@ -126,7 +146,46 @@ func (c *Config) check() error {
 			return fmt.Errorf("bootstrap peer %v: %w", info.Addrs, err)
 		}
 	}
+	return c.checkHost()
+}
+
+func (c *Config) checkHost() error {
+	switch {
+	case c.Host != nil && (c.Identity != nil || c.Listen != nil || c.ListenUDP != nil || c.Gater != nil):
+		return errors.New("a node on the caller's Host takes no Identity, Listen, ListenUDP or Gater")
+	case c.Host != nil && (c.Deny != nil || c.Announce != nil || c.Reachability != Unknown || c.NoRelay || c.MDNS || c.UPnP || c.Resolver != nil):
+		return errors.New("a node on the caller's Host takes no Deny, Announce, Reachability, NoRelay, MDNS, UPnP or Resolver: give the host libp2p's own options")
+	case c.ListenUDP != nil && (c.MDNS || c.UPnP):
+		return errors.New("MDNS and UPnP open sockets of their own, so they cannot go with ListenUDP")
+	case c.Reachability > Private:
+		return fmt.Errorf("%v is not Unknown, Public or Private", c.Reachability)
+	case c.Reachability == Private && c.Mode == Server:
+		return errors.New("a server must be reachable, so its reachability cannot be private")
+	}
+	deny := protocol.Ranges(c.Deny)
+	if err := deny.Check(); err != nil {
+		return err
+	}
+	for _, info := range c.Bootstrap {
+		if len(info.Addrs) > 0 && !slices.ContainsFunc(info.Addrs, func(addr ma.Multiaddr) bool { return !deny.CoversAddr(addr) }) {
+			return fmt.Errorf("bootstrap peer %s is in a denied range", info.Addrs[0])
+		}
+	}
+	for _, addr := range c.Announce {
+		if !announceable(addr) {
+			return fmt.Errorf("cannot announce %q: it takes one machine, a port and no peer id, as in /ip4/203.0.113.7/udp/4001/quic-v1 or /dns4/example.com/tcp/4001", addr)
+		}
+	}
 	return nil
+}
+
+func announceable(addr ma.Multiaddr) bool {
+	is := func(i int, codes ...int) bool { return slices.Contains(codes, addr[i].Code()) }
+	if quic, tcp := len(addr) == 3 && is(1, ma.P_UDP) && is(2, ma.P_QUIC_V1), len(addr) == 2 && is(1, ma.P_TCP); !quic && !tcp {
+		return false
+	}
+	ip := protocol.IPOf(addr)
+	return addr[1].Value() != "0" && (is(0, ma.P_DNS, ma.P_DNS4, ma.P_DNS6) || ip.IsGlobalUnicast() || ip.IsLoopback())
 }
 
 // IPFSBootstrap returns the bootstrap peers of the public IPFS swarm.

@@ -9,11 +9,13 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/ringkad/ringkad/internal/datagram"
+	"github.com/ringkad/ringkad/internal/member"
 	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -28,21 +30,24 @@ func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ ho
 		key, err = identity(filepath.Join(config.DataDir, IdentityFile), len(ports) > 0)
 	}
 	if err == nil && !config.StreamsOnly && key.Type() == crypto.Ed25519 {
-		datagrams, err = datagram.New(datagram.Config{Key: key, Swarm: name, Gater: config.Gater})
+		datagrams, err = datagram.New(datagram.Config{Key: key, Swarm: name, Gater: config.Gater, Deny: config.Deny})
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	addrs, optional := config.Listen, []ma.Multiaddr(nil)
+	tcp := name == protocol.PublicIPFS && config.ListenUDP == nil
 	if len(addrs) == 0 {
 		// A machine may have no IPv6.
-		addrs, optional = everywhere("/ip4/0.0.0.0", name), everywhere("/ip6/::", name)
+		addrs, optional = everywhere("/ip4/0.0.0.0", tcp), everywhere("/ip6/::", tcp)
 	}
-	tcp := name == protocol.PublicIPFS || slices.ContainsFunc(slices.Concat(addrs, bootstrapAddrs(config)), func(addr ma.Multiaddr) bool {
-		_, err := addr.ValueForProtocol(ma.P_TCP)
-		return err == nil
+	bootstrap := bootstrapAddrs(config)
+	tcp = tcp || uses(slices.Concat(addrs, bootstrap), ma.P_TCP) || config.ListenUDP == nil && uses(bootstrap, ma.P_DNSADDR)
+	h, err := transport.NewHost(transport.HostConfig{
+		Key: key, TCP: tcp, ListenUDP: config.ListenUDP, Gater: config.Gater, Datagrams: datagrams,
+		Deny: config.Deny, DNS: config.Resolver, Trusted: bootstrap, Announce: config.Announce,
+		Reachability: network.Reachability(config.Reachability), Relays: hostDuties(config).UseRelays, UPnP: config.UPnP,
 	})
-	h, err := transport.NewHost(transport.HostConfig{Key: key, TCP: tcp, ListenUDP: config.ListenUDP, Gater: config.Gater, Datagrams: datagrams})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,6 +62,22 @@ func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ ho
 	return h, datagrams, nil
 }
 
+// hostDuties spares simulated nodes the cost of what they have not asked for.
+func hostDuties(config *Config) member.ReachConfig {
+	if config.Host != nil {
+		return member.ReachConfig{}
+	}
+	system := config.ListenUDP == nil
+	return member.ReachConfig{UseRelays: system || config.Reachability != Unknown, OfferRelay: !config.NoRelay, MDNS: config.MDNS, WatchSleep: system}
+}
+
+func uses(addrs []ma.Multiaddr, code int) bool {
+	return slices.ContainsFunc(addrs, func(addr ma.Multiaddr) bool {
+		_, err := addr.ValueForProtocol(code)
+		return err == nil
+	})
+}
+
 func bootstrapAddrs(config *Config) (addrs []ma.Multiaddr) {
 	for _, info := range config.Bootstrap {
 		addrs = append(addrs, info.Addrs...)
@@ -64,9 +85,9 @@ func bootstrapAddrs(config *Config) (addrs []ma.Multiaddr) {
 	return addrs
 }
 
-func everywhere(ip string, name protocol.Swarm) []ma.Multiaddr {
+func everywhere(ip string, tcp bool) []ma.Multiaddr {
 	addrs := []ma.Multiaddr{ma.StringCast(ip + "/udp/0/quic-v1")}
-	if name == protocol.PublicIPFS {
+	if tcp {
 		addrs = append(addrs, ma.StringCast(ip+"/tcp/0"))
 	}
 	return addrs
@@ -76,7 +97,7 @@ func everywhere(ip string, name protocol.Swarm) []ma.Multiaddr {
 func listen(h host.Host, addr ma.Multiaddr, ports map[string]string) error {
 	network := h.Network().(*swarm.Swarm) //nolint:forcetypeassert // it is our own host
 	addr, _ = peer.SplitAddr(addr)        // as pasted from a status
-	if len(addr) < 2 || network.TransportForListening(addr) == nil {
+	if len(addr) < 2 || protocol.Relayed(addr) || network.TransportForListening(addr) == nil {
 		return invalid(fmt.Errorf("cannot listen on %s: a right address is /ip4/0.0.0.0/udp/4001/quic-v1 or /ip4/0.0.0.0/tcp/4001", addr))
 	}
 	kind, before := addr[1].Protocol().Name, network.ListenAddresses()

@@ -24,6 +24,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/kad"
@@ -90,7 +91,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.member, err = member.Start(member.Config{
 		Host: n.host, Datagrams: datagrams, WholeSwarm: config.WholeSwarm, Key: key, Swarm: swarm, Store: n.store, State: state, Validators: validators,
 		Bootstrap: config.Bootstrap, Auto: config.Mode == Auto, Serve: config.Mode == Server, Uncoordinated: config.Uncoordinated,
-		Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		Reach: hostDuties(&config), Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}); err != nil {
 		return nil, err
 	}
@@ -152,6 +153,9 @@ type Status struct {
 	Servers int   // in the table of ringkad servers
 	Known   int   // peers from which a lookup can start: the table, and those it has heard of
 	Stored  int64 // bytes held for the swarm
+
+	Reachability Reachability
+	Relayed      []ma.Multiaddr // those of the node's addresses that lead through relays
 }
 
 // Status answers at once, without the network.
@@ -159,6 +163,10 @@ func (n *Node) Status() Status {
 	s := Status{
 		Swarm: string(n.dht.Swarm), State: Joined, Serving: n.dht.Serving.Load(),
 		Peers: n.dht.Peers.Len(), Servers: n.entries.Servers.Len(), Known: n.dht.Peers.Known(), Stored: n.store.Bytes(),
+		Reachability: Reachability(n.member.Reachability()),
+	}
+	if s.Reachability == Private {
+		s.Relayed = ma.FilterAddrs(n.host.Addrs(), protocol.Relayed)
 	}
 	switch {
 	case n.member.CutOff():

@@ -71,20 +71,26 @@ func providerKey(c cid.Cid) (string, error) {
 // Provide is Announce without its count. If announce is false, the node only
 // names itself to those who happen to ask it, for 48 hours.
 func (n *Node) Provide(ctx context.Context, c cid.Cid, announce bool) error {
-	key, err := providerKey(c)
-	if err == nil && announce {
-		err = n.dht.Provide(ctx, key)[0].Err
-	} else if err == nil {
-		err = n.dht.ProvideLocally(key)
+	if announce {
+		_, err := n.Announce(ctx, c)
+		return err
 	}
-	return err
+	key, err := providerKey(c)
+	if err != nil {
+		return err
+	}
+	return n.dht.ProvideLocally(key)
 }
 
 // Announce tells the 20 servers closest to c that this node provides it, and
 // returns how many confirmed; none is ErrNotStored. The node repeats that,
-// across restarts, until Unprovide.
+// across restarts, until Unprovide. Behind a NAT it first waits up to 30 seconds
+// for a relay.
 func (n *Node) Announce(ctx context.Context, c cid.Cid) (copies int, err error) {
 	key, err := providerKey(c)
+	if err == nil {
+		err = n.member.Addressed(ctx)
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -168,6 +168,9 @@ func (s *Swarm) Node(i int) *node.Node { return s.peer(i).node }
 // Socket returns peer i's place on the network.
 func (s *Swarm) Socket(i int) *Socket { return s.peer(i).socket }
 
+// Network returns the simulated network, or nil on loopback.
+func (s *Swarm) Network() *Simnet { return s.config.Network }
+
 // Live returns the numbers of the running peers.
 func (s *Swarm) Live() []int {
 	s.mu.Lock()

@@ -46,6 +46,7 @@ func (c *systemConn) ReadBatch(messages []ipv4.Message, flags int) (kept int, er
 			if err := c.read(flags); err != nil {
 				return 0, err
 			}
+		case c.socket.endpoint.gate.drops(m.Addr):
 		case ours(b):
 			c.socket.endpoint.receive(b, path{c.socket, addrOf(m.Addr), c.destination(m.OOB[:m.NN])})
 		default:

@@ -74,6 +74,9 @@ type Config struct {
 	Swarm protocol.Swarm
 	// Gater, if set, is obeyed as it is for connections.
 	Gater connmgr.ConnectionGater
+	// Deny has the ranges to which nothing is sent. What comes from them is dropped,
+	// even if it is for QUIC.
+	Deny protocol.Ranges
 }
 
 // Endpoint sends and answers datagrams on the sockets that it shares. It is safe
@@ -102,7 +105,7 @@ func New(config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{identity: self, gate: gate{config.Gater}, tasks: task.NewGroup()}
+	e := &Endpoint{identity: self, gate: gate{config.Gater, config.Deny}, tasks: task.NewGroup()}
 	e.workers = task.NewPool(e.tasks, maxAnswering)
 	e.sockets.Store(new([]*socket))
 	e.buffers.New = func() any { return new([maxPacket]byte) }

@@ -83,7 +83,9 @@ func addrOf(addr net.Addr) netip.AddrPort {
 func (s *socket) readFrom(conn net.PacketConn, b []byte) (int, net.Addr, error) {
 	for {
 		n, from, err := conn.ReadFrom(b)
-		if err != nil || !ours(b[:n]) {
+		if err == nil && s.endpoint.gate.drops(from) {
+			continue
+		} else if err != nil || !ours(b[:n]) {
 			return n, from, err
 		}
 		s.endpoint.receive(b[:n], path{socket: s, remote: addrOf(from)})

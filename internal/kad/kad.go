@@ -72,7 +72,25 @@ func (d *DHT) exchange(ctx context.Context, c *kbucket.Contact, request transpor
 	if err != nil {
 		return nil, err
 	}
-	return protocol.DecodeKad(body, scope)
+	reply, err := protocol.DecodeKad(body, scope)
+	if err != nil {
+		return nil, err
+	}
+	var key string
+	if asked, ok := request.(*protocol.KadMessage); ok {
+		key = asked.Key
+	}
+	reply.Closer = d.diverse(reply.Closer, key)
+	return reply, nil
+}
+
+// diverse keeps one network from filling a reply in the public IPFS swarm. It would
+// capture our lookups, and other peers discard all its members from our replies.
+func (d *DHT) diverse(closer []*kbucket.Contact, key string) []*kbucket.Contact {
+	if d.Swarm != protocol.PublicIPFS {
+		return closer
+	}
+	return kbucket.Thin(closer, peer.ID(key))
 }
 
 func (d *DHT) find(ctx context.Context, c *kbucket.Contact, key string) ([]*kbucket.Contact, error) {

@@ -59,6 +59,7 @@ func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, err
 	if request.Type == protocol.FindNode {
 		reply.Closer = d.withSought(request.Key, reply.Closer)
 	}
+	reply.Closer = d.diverse(reply.Closer, request.Key)
 	return reply, err
 }
 

@@ -20,8 +20,8 @@ import (
 const eventBuffer = 256
 
 // watchHost learns of servers from identify, and of the host's own addresses
-// and, if followNAT is set, its reachability.
-func (m *Member) watchHost(followNAT bool) error {
+// and reachability.
+func (m *Member) watchHost() error {
 	// Any caller of Self moves LastSelf on, so the last change is kept here.
 	h, greeted := m.config.Host, m.network.LastSelf()
 	events, err := h.EventBus().Subscribe([]any{
@@ -51,15 +51,10 @@ func (m *Member) watchHost(followNAT bool) error {
 				case event.EvtLocalAddressesUpdated:
 					if self := m.network.Self(); !self.SameAddrs(greeted) {
 						greeted = self
-						m.network.Greet()
-						m.Rejoin() // the neighbours are those who are asked for our addresses
+						m.moved()
 					}
 				case event.EvtLocalReachabilityChanged:
-					if public := e.Reachability == network.ReachabilityPublic; followNAT && public != m.serving.Load() {
-						m.config.Log.Info("reachability changed", "serving", public)
-						m.setServing(public)
-						m.Rejoin()
-					}
+					m.reachabilityChanged(e.Reachability)
 				}
 			}
 		}
@@ -67,13 +62,24 @@ func (m *Member) watchHost(followNAT bool) error {
 	return nil
 }
 
+// moved tells others of a change in our addresses.
+func (m *Member) moved() {
+	m.takeRole()
+	m.network.Greet()
+	m.Rejoin() // the neighbours are those who are asked for our addresses
+	if m.neighbours != nil {
+		m.neighbours.Moved()
+	}
+}
+
 // identified enters a peer in the table of each protocol that it lists. One
 // that has withdrawn a protocol has become a client, or is stopping.
 func (m *Member) identified(conn network.Conn, addrs []ma.Multiaddr, protocols []p2p.ID) {
-	if conn.Stat().Limited {
+	if transport.Relayed(conn) {
 		return
 	}
-	from := transport.RemoteOf(conn)
+	m.noteNamedBootstrap(conn)
+	from := m.network.RemoteOf(conn)
 	contact := from.Scope.Contact(from.ID, addrs)
 	if conn.Stat().Direction == network.DirOutbound && !contact.Dialable() {
 		contact = from.Scope.Contact(from.ID, []ma.Multiaddr{conn.RemoteMultiaddr()})
@@ -91,10 +97,17 @@ func (m *Member) greeted(g protocol.Greeting, from transport.Remote) {
 	}
 }
 
+// enter takes no server that it could not dial. One that has only relayed addresses
+// has found that out itself.
 func enter(table *overlay.Overlay, c *kbucket.Contact, from transport.Remote, serves bool) {
-	if serves {
-		table.Seen(c, from.IP)
-	} else if table.Standing(c).Proven {
+	direct := protocol.Direct(c)
+	switch {
+	case serves && direct.Dialable():
+		table.Seen(direct, from.IP)
+	case !table.Standing(c).Proven:
+	case serves && !c.Dialable():
+		table.Seen(c, from.IP) // at the addresses where we have reached it
+	default:
 		table.Left(c.ID())
 	}
 }

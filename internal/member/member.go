@@ -19,6 +19,7 @@ import (
 	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/reach"
 	"github.com/ringkad/ringkad/internal/replica"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/internal/transport"
@@ -52,6 +53,7 @@ type Config struct {
 	Uncoordinated bool
 	// WholeSwarm keeps every server in the tables.
 	WholeSwarm bool
+	Reach      ReachConfig
 	Log        *slog.Logger
 }
 
@@ -70,6 +72,10 @@ type Member struct {
 	unanchored task.Signal // a table has changed
 	readiness  *readiness
 	saving     sync.Mutex // keeps an older state from overwriting a newer
+
+	reachability atomic.Int32      // a network.Reachability
+	relays       *reach.Relays     // may be nil
+	neighbours   *reach.Neighbours // may be nil
 }
 
 // Start returns at once, and joins in the background.
@@ -110,10 +116,13 @@ func Start(config Config) (*Member, error) {
 		Names: names, Serving: &m.serving, Joined: m.joined,
 	})
 	overlay.Pair(m.DHT.Peers, m.Entries.Servers)
-	always := config.Serve || config.Auto && config.State.Local
-	m.setServing(always)
+	if err := m.startReach(); err != nil {
+		m.stop()
+		return nil, err
+	}
+	m.takeRole()
 	m.network.StartDatagrams(m.greeted)
-	if err := errors.Join(m.watchHost(config.Auto && !always), m.save()); err != nil {
+	if err := errors.Join(m.watchHost(), m.save()); err != nil {
 		m.stop()
 		return nil, err
 	}
@@ -220,6 +229,7 @@ func (m *Member) Close() {
 
 func (m *Member) stop() {
 	m.tasks.Close()
+	m.stopReach()
 	m.network.StopServing()
 	m.Tree.Close()
 	m.DHT.Close()

@@ -109,12 +109,12 @@ func encodeOverlay(saved overlay.Saved) savedOverlay {
 }
 
 func (m *Member) save() error {
-	state := *m.config.State
-	if state.file == "" {
+	if m.config.State.file == "" {
 		return nil
 	}
 	m.saving.Lock()
 	defer m.saving.Unlock()
+	state := *m.config.State
 	state.Peers, state.Servers = encodeOverlay(m.DHT.Peers.Save()), encodeOverlay(m.Entries.Servers.Save())
 	text, err := json.Marshal(state)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	blocks "github.com/ipfs/go-block-format"
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
@@ -39,6 +40,7 @@ type Exchange struct {
 	host    *meteredHost
 	network bsnetwork.BitSwapNetwork
 	server  lazyServer
+	watcher network.NotifyBundle
 
 	mu      sync.Mutex
 	wanted  map[cid.Cid][]*Session
@@ -60,11 +62,14 @@ func Start(config Config) *Exchange {
 	x.network = bsnet.NewFromIpfsHost(x.host)
 	x.server.network, x.server.config = x.network, config
 	x.network.Start(receiver{x})
+	x.watcher.DisconnectedF = x.forgetRelayed
+	x.host.Network().Notify(&x.watcher)
 	return x
 }
 
 // Close ends all transfers. Every session must be closed first.
 func (x *Exchange) Close() {
+	x.host.Network().StopNotify(&x.watcher)
 	x.host.close()
 	x.server.close()
 	x.network.Stop()
@@ -104,12 +109,15 @@ func (x *Exchange) join(s *Session, id peer.ID) (received *atomic.Int64, leave f
 	u := x.sources[id]
 	u.sessions = append(u.sessions, s)
 	return &u.received, func() {
+		var unused []network.Conn
 		x.mu.Lock()
-		defer x.mu.Unlock()
 		if u.sessions = without(u.sessions, s); len(u.sessions) == 0 {
 			delete(x.sources, id)
 			x.host.ConnManager().Unprotect(id, tag)
+			unused = x.host.Network().ConnsToPeer(id)
 		}
+		x.mu.Unlock()
+		hangUp(unused)
 	}
 }
 

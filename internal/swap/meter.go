@@ -65,8 +65,17 @@ func (h *meteredHost) SetStreamHandler(id protocol.ID, handle network.StreamHand
 	})
 }
 
+// Connect is how boxo redials. A new relayed connection would go round the limit.
+func (h *meteredHost) Connect(ctx context.Context, info peer.AddrInfo) error {
+	if h.Network().Connectedness(info.ID) == network.Limited {
+		return nil
+	}
+	return h.Host.Connect(network.WithForceDirectDial(ctx, "bitswap"), info)
+}
+
+// NewStream takes the best connection that there is, even a limited one.
 func (h *meteredHost) NewStream(ctx context.Context, id peer.ID, protocols ...protocol.ID) (network.Stream, error) {
-	s, err := h.Host.NewStream(ctx, id, protocols...)
+	s, err := h.Host.NewStream(network.WithNoDial(network.WithAllowLimitedConn(ctx, "bitswap"), "bitswap"), id, protocols...)
 	if err != nil {
 		return nil, err
 	}

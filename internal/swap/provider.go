@@ -1,10 +1,12 @@
 package swap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,8 +17,10 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
+	ma "github.com/multiformats/go-multiaddr"
 	"github.com/multiformats/go-multistream"
 
+	"github.com/ringkad/ringkad/internal/reach"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/internal/transport"
 )
@@ -78,7 +82,22 @@ func (s *Session) connect(info peer.AddrInfo) *provider {
 }
 
 func (p *provider) run(ctx context.Context, x *Exchange, info peer.AddrInfo, ready func()) error {
-	sender, err := x.open(ctx, info)
+	limited, err := x.connect(ctx, info)
+	if err != nil {
+		return describe(err)
+	}
+	if limited != nil {
+		var stop func()
+		ctx, stop = x.whileRelayed(ctx, limited)
+		defer stop()
+	}
+	err = p.converse(ctx, x, info.ID, ready)
+	return cmp.Or(context.Cause(ctx), describe(err))
+}
+
+// converse sends wants until ctx ends.
+func (p *provider) converse(ctx context.Context, x *Exchange, id peer.ID, ready func()) error {
+	sender, err := x.open(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -87,15 +106,15 @@ func (p *provider) run(ctx context.Context, x *Exchange, info peer.AddrInfo, rea
 	for p.wake.Wait(ctx, time.Hour) {
 		if m := p.message(); !m.Empty() {
 			if err := sender.SendMsg(ctx, m); err != nil {
-				return describe(err)
+				return err
 			}
 		}
 	}
 	// On a stream of its own, which is closed and not reset, so that it arrives.
-	if m := p.message(); !m.Empty() && x.network.IsConnectedToPeer(ctx, info.ID) {
+	if m := p.message(); !m.Empty() && x.network.IsConnectedToPeer(ctx, id) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellWait)
 		defer cancel()
-		_ = x.network.SendMessage(ctx, info.ID, m) // or it sends blocks for nothing
+		_ = x.network.SendMessage(ctx, id, m) // or it sends blocks for nothing
 	}
 	return ctx.Err()
 }
@@ -120,19 +139,25 @@ func (p *provider) message() message.BitSwapMessage {
 	return m
 }
 
-func (x *Exchange) open(ctx context.Context, info peer.AddrInfo) (bsnetwork.MessageSender, error) {
+// connect looks a provider up if its record is of no use: a record lasts two days,
+// and the provider may have moved, or changed its relays.
+func (x *Exchange) connect(ctx context.Context, info peer.AddrInfo) (limited network.Conn, err error) {
+	if limited, err = reach.Connect(ctx, x.config.Host, info); err == nil || ctx.Err() != nil {
+		return limited, err
+	}
+	search, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	found, _ := x.config.FindPeer(search, info.ID) // if this finds nothing, the dial's error stands
+	if !slices.ContainsFunc(found.Addrs, func(addr ma.Multiaddr) bool { return !ma.Contains(info.Addrs, addr) }) {
+		return nil, err
+	}
+	return reach.Connect(ctx, x.config.Host, found)
+}
+
+func (x *Exchange) open(ctx context.Context, id peer.ID) (bsnetwork.MessageSender, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if len(info.Addrs) == 0 && len(x.host.Peerstore().Addrs(info.ID)) == 0 {
-		found, _ := x.config.FindPeer(ctx, info.ID) // the dial says so if this finds nothing
-		info.Addrs = found.Addrs
-	}
-	// libp2p's back-off would hide a peer that has just restarted.
-	if err := x.host.Connect(network.WithForceDirectDial(ctx, "bitswap"), info); err != nil {
-		return nil, describe(err)
-	}
-	sender, err := x.network.NewMessageSender(ctx, info.ID, &bsnetwork.MessageSenderOpts{MaxRetries: 2, SendTimeout: maxSilence})
-	return sender, describe(err)
+	return x.network.NewMessageSender(ctx, id, &bsnetwork.MessageSenderOpts{MaxRetries: 2, SendTimeout: maxSilence})
 }
 
 func describe(err error) error {

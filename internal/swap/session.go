@@ -180,7 +180,7 @@ func (s *Session) startSearch() {
 		count := 0
 		err := s.search(ctx, func(info peer.AddrInfo) bool {
 			s.post(func(time.Time) {
-				if !s.seen[info.ID] && !errors.Is(s.failures[info.ID], errLying) {
+				if why := s.failures[info.ID]; !s.seen[info.ID] && !errors.Is(why, errLying) && !errors.Is(why, ErrRelayLimit) {
 					s.seen[info.ID], s.candidates = true, append(s.candidates, info)
 				}
 			})

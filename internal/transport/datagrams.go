@@ -33,13 +33,13 @@ func (n *Network) Greet() {
 }
 
 func (a application) Greet(to netip.AddrPort) []byte {
-	return protocol.Greeting{Self: a.LastSelf(), Serving: a.handlers[Kad].Load() != nil}.Marshal(protocol.ScopeOfIP(to.Addr()))
+	return protocol.Greeting{Self: a.LastSelf(), Serving: a.handlers[Kad].Load() != nil}.Marshal(a.granted(protocol.ScopeOfIP(to.Addr())))
 }
 
 // Answer takes frames as a stream would, and returns the reply to the last.
 func (a application) Answer(sender datagram.Sender, s Service, frames []byte) ([]byte, error) {
 	ip := sender.Addr.Addr()
-	from := Remote{ID: sender.ID, IP: ip, Scope: protocol.ScopeOfIP(ip), Datagram: true, Replayable: sender.Replayable, quick: sender.Quick}
+	from := Remote{ID: sender.ID, IP: ip, Scope: a.granted(protocol.ScopeOfIP(ip)), Datagram: true, Replayable: sender.Replayable, quick: sender.Quick}
 	if s == datagram.Greeting && !from.Replayable {
 		greeting, err := protocol.DecodeGreeting(frames, from.ID, from.Scope)
 		if err != nil {

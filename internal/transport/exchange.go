@@ -53,7 +53,7 @@ func (n *Network) Exchange(ctx context.Context, c *kbucket.Contact, s Service, r
 	}
 	usual.add(len(frame))
 	body, _, err := protocol.CutFrame(frame)
-	return body, protocol.ScopeOfIP(from.Addr()), err
+	return body, n.granted(protocol.ScopeOfIP(from.Addr())), err
 }
 
 type streamReply struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,21 +16,26 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/transport"
+	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
 	"github.com/libp2p/go-libp2p/p2p/host/peerstore/pstoremem"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
 	"github.com/libp2p/go-libp2p/p2p/net/connmgr"
 	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	tls "github.com/libp2p/go-libp2p/p2p/security/tls"
 	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"github.com/libp2p/go-libp2p/p2p/transport/quicreuse"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"github.com/libp2p/go-libp2p/x/rate"
+	ma "github.com/multiformats/go-multiaddr"
+	madns "github.com/multiformats/go-multiaddr-dns"
 	"github.com/quic-go/quic-go"
 	"go.uber.org/fx"
 
 	"github.com/ringkad/ringkad/internal/datagram"
+	"github.com/ringkad/ringkad/protocol"
 )
 
 const (
@@ -62,12 +68,30 @@ type HostConfig struct {
 	Gater     coreconnmgr.ConnectionGater
 	// Datagrams, if set, shares the host's UDP sockets.
 	Datagrams *datagram.Endpoint
+	// Deny has the ranges with which the host has no connections.
+	Deny protocol.Ranges
+	// DNS resolves names; nil is the system's. Only those of Trusted may lead to
+	// private addresses.
+	DNS     madns.BasicResolver
+	Trusted []ma.Multiaddr
+	// Announce is advertised in place of the public addresses that the host finds.
+	Announce []ma.Multiaddr
+	// Reachability, if it is known, takes the place of AutoNAT's verdict.
+	Reachability network.Reachability
+	// Relays lets the host dial and be dialed through relays, and punch holes.
+	Relays bool
+	// UPnP asks the router to forward the host's ports.
+	UPnP bool
 }
 
 // NewHost builds a host that does not listen yet: libp2p would ignore an address
 // that fails if another works. It does without libp2p.New, whose defaults link
 // three more transports into every resident process.
 func NewHost(c HostConfig) (host.Host, error) {
+	names, err := newResolver(c.DNS, c.Trusted)
+	if err != nil {
+		return nil, err
+	}
 	peers, peersErr := pstoremem.NewPeerstore()
 	resources, resourcesErr := newResourceManager()
 	connections, err := connmgr.NewConnManager(lowWater, highWater, connmgr.WithGracePeriod(connectionGrace))
@@ -78,19 +102,41 @@ func NewHost(c HostConfig) (host.Host, error) {
 	// network, and QUIC is all we have.
 	host := config.Config{
 		PeerKey: c.Key, UserAgent: "ringkad", DisableMetrics: true,
-		Peerstore: peers, ResourceManager: resources, ConnManager: connections, ConnectionGater: c.Gater,
+		Peerstore: peers, ResourceManager: resources, ConnManager: connections, ConnectionGater: gate{c.Deny, c.Gater},
+		MultiaddrResolver: names, AddrsFactory: announcing(c.Announce),
+		Relay: c.Relays, EnableHolePunching: c.Relays, HolePunchingOptions: []holepunch.Option{holepunch.WithAddrFilter(publicPunches{})},
 		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.
 		AutoNATConfig: config.AutoNATConfig{EnableService: c.ListenUDP == nil},
 	}
-	if c.TCP {
+	if c.Reachability != network.ReachabilityUnknown {
+		host.ForceReachability = &c.Reachability
+	}
+	if c.UPnP {
+		host.NATManager = basichost.NewNATManager
+	}
+	if c.TCP || c.Relays {
 		host.SecurityTransports = []config.Security{{ID: tls.ID, Constructor: tls.New}, {ID: noise.ID, Constructor: noise.New}}
 		host.Muxers = []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: yamux.DefaultTransport}}
+	}
+	if c.TCP {
 		addTransport(&host, func(u transport.Upgrader, resources network.ResourceManager) (*tcp.TcpTransport, error) {
 			return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport()) // or a port in use would go unnoticed
 		})
 	}
 	AddQUIC(&host, c.ListenUDP, c.Datagrams)
 	return host.NewNode()
+}
+
+// announcing keeps the private addresses, for neighbours, and the relayed ones.
+func announcing(announced []ma.Multiaddr) config.AddrsFactory {
+	if len(announced) == 0 {
+		return nil
+	}
+	return func(found []ma.Multiaddr) []ma.Multiaddr {
+		return slices.Concat(announced, ma.FilterAddrs(found, func(addr ma.Multiaddr) bool {
+			return protocol.ScopeOf(addr) != protocol.Public || protocol.Relayed(addr)
+		}))
+	}
 }
 
 func addTransport[Constructor any](to *config.Config, build Constructor) {

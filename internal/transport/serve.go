@@ -37,7 +37,7 @@ func (n *Network) Serve(service Service, handle Handler) {
 		}
 		defer n.tasks.Leave()
 		defer context.AfterFunc(ctx, func() { _ = s.Reset() })()
-		if err := serveStream(s, handle); errors.Is(err, io.EOF) {
+		if err := serveStream(s, n.RemoteOf(s.Conn()), handle); errors.Is(err, io.EOF) {
 			_ = s.Close()
 		} else {
 			_ = s.Reset()
@@ -60,8 +60,8 @@ func (n *Network) StopServing() {
 	}
 }
 
-func serveStream(s network.Stream, handle Handler) error {
-	from, reader := RemoteOf(s.Conn()), bufio.NewReaderSize(s, readBuffer)
+func serveStream(s network.Stream, from Remote, handle Handler) error {
+	reader := bufio.NewReaderSize(s, readBuffer)
 	for {
 		_ = s.SetReadDeadline(time.Now().Add(inboundIdle))
 		body, err := readFrame(s, reader, protocol.MaxRequest)

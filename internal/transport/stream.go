@@ -60,7 +60,7 @@ func (n *Network) overStream(ctx context.Context, c *kbucket.Contact, service Se
 		if err != nil {
 			return nil, 0, err
 		}
-		r, scope := route{conn, id}, protocol.ScopeOf(conn.RemoteMultiaddr())
+		r, scope := route{conn, id}, n.granted(ScopeOf(conn))
 		var s *stream
 		if !retry {
 			s = n.takeIdle(r)

@@ -18,7 +18,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	p2p "github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-	manet "github.com/multiformats/go-multiaddr/net"
+	madns "github.com/multiformats/go-multiaddr-dns"
 	"github.com/quic-go/quic-go"
 
 	"github.com/ringkad/ringkad/internal/datagram"
@@ -77,12 +77,16 @@ func (r Remote) May(class protocol.Class) error {
 	return nil
 }
 
-// RemoteOf returns the far end of conn.
-func RemoteOf(conn network.Conn) Remote {
-	addr := conn.RemoteMultiaddr()
-	ip, _ := manet.ToIP(addr) // a transport with no IP address is in no group
-	parsed, _ := netip.AddrFromSlice(ip)
-	return Remote{ID: conn.RemotePeer(), IP: parsed, Scope: protocol.ScopeOf(addr)}
+// Relayed reports whether conn leads through a relay, limited or not.
+func Relayed(conn network.Conn) bool { return protocol.Relayed(conn.RemoteMultiaddr()) }
+
+// ScopeOf returns the scope of the far end of conn. Behind a relay is a stranger,
+// wherever the relay is.
+func ScopeOf(conn network.Conn) protocol.Scope {
+	if Relayed(conn) {
+		return protocol.Public
+	}
+	return protocol.ScopeOf(conn.RemoteMultiaddr())
 }
 
 // TimedOut reports whether a closed connection ended because the peer stopped
@@ -101,6 +105,7 @@ type Network struct {
 	tasks     *task.Group // the reaper, and every inbound stream
 
 	self       atomic.Pointer[kbucket.Contact]
+	publicOnly atomic.Bool
 	handlers   [services]atomic.Pointer[Handler]
 	replySizes [services][protocol.Bulk]replySize
 	meter      meter
@@ -132,6 +137,23 @@ func (n *Network) Close() {
 	}
 	n.tasks.Close()
 	n.closeIdle(func(*stream) bool { return true })
+}
+
+// SetPublicOnly has every peer treated as a stranger, even one on our LAN: only
+// public addresses are then told or believed.
+func (n *Network) SetPublicOnly(only bool) { n.publicOnly.Store(only) }
+
+// granted returns the scope that we allow a peer which is in the given one.
+func (n *Network) granted(scope protocol.Scope) protocol.Scope {
+	if n.publicOnly.Load() {
+		return protocol.Public
+	}
+	return scope
+}
+
+// RemoteOf returns the far end of conn.
+func (n *Network) RemoteOf(conn network.Conn) Remote {
+	return Remote{ID: conn.RemotePeer(), IP: protocol.IPOf(conn.RemoteMultiaddr()), Scope: n.granted(ScopeOf(conn))}
 }
 
 // Self returns the host as a contact.
@@ -183,7 +205,7 @@ func (n *Network) Locate(id peer.ID) netip.Addr {
 		}
 	}
 	if conn := n.newest(id); conn != nil {
-		return RemoteOf(conn).IP
+		return protocol.IPOf(conn.RemoteMultiaddr())
 	}
 	return netip.Addr{}
 }
@@ -203,6 +225,8 @@ func (n *Network) connect(ctx context.Context, c *kbucket.Contact) (conn network
 			defer n.mu.Unlock()
 			n.dialed = append(n.dialed, conn)
 			return conn, true, nil
+		} else if addrs := c.AddrInfo().Addrs; errors.Is(err, swarm.ErrNoGoodAddresses) && len(addrs) > 0 && madns.Matches(addrs[0]) {
+			return nil, false, fmt.Errorf("%s: the name resolves to no address at which this peer may be dialed", addrs[0])
 		} else if !errors.Is(err, network.ErrResourceLimitExceeded) {
 			return nil, false, DialError(err)
 		}
@@ -225,7 +249,7 @@ func DialError(err error) error {
 // may lead to where the peer was before it restarted.
 func (n *Network) newest(id peer.ID) network.Conn {
 	for _, conn := range slices.Backward(n.host.Network().ConnsToPeer(id)) {
-		if !conn.IsClosed() && !conn.Stat().Limited {
+		if !conn.IsClosed() && !Relayed(conn) {
 			return conn
 		}
 	}

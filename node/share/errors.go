@@ -18,6 +18,9 @@ var (
 	ErrRefused = unixfs.ErrRefused
 	// ErrExists means that something is at the path of a fetch. It is also node.ErrInvalid.
 	ErrExists = download.ErrExists
+	// ErrRelayLimit is the reason, in a ProvidersError, for a provider to which only
+	// a relay led, when that relay has ended the connection.
+	ErrRelayLimit = swap.ErrRelayLimit
 )
 
 // ProvidersError says that providers were found, and why each could not serve.
