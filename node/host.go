@@ -68,7 +68,7 @@ func hostDuties(config *Config) member.ReachConfig {
 		return member.ReachConfig{}
 	}
 	system := config.ListenUDP == nil
-	return member.ReachConfig{UseRelays: system || config.Reachability != Unknown, OfferRelay: !config.NoRelay, MDNS: config.MDNS, WatchSleep: system}
+	return member.ReachConfig{UseRelays: system || config.Reachability != Unknown, OfferRelay: !config.NoRelay, MDNS: config.MDNS, Tend: system}
 }
 
 func uses(addrs []ma.Multiaddr, code int) bool {

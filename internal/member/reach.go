@@ -23,8 +23,9 @@ type ReachConfig struct {
 	// OfferRelay lets it be one while it is a public server.
 	UseRelays, OfferRelay bool
 	MDNS                  bool
-	// WatchSleep drops all connections and joins again after the machine has slept.
-	WatchSleep bool
+	// Tend closes connections that have gone stale: all of them when the machine has
+	// slept, and those whose far end has moved.
+	Tend bool
 }
 
 func (m *Member) startReach() (err error) {
@@ -39,8 +40,9 @@ func (m *Member) startReach() (err error) {
 			return err
 		}
 	}
-	if wanted.WatchSleep {
+	if wanted.Tend {
 		m.tasks.Go(func(ctx context.Context) { reach.WatchSleep(ctx, time.Now, m.woke) })
+		m.tasks.Go(func(ctx context.Context) { reach.DropMoved(ctx, h.Network()) })
 	}
 	return nil
 }

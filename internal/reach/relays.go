@@ -1,5 +1,5 @@
 // Package reach has what a node's own host needs on a real network: relays and hole
-// punching, neighbours on the LAN, and noticing that the machine has slept.
+// punching, neighbours on the LAN, and noticing sleep and changes of address.
 package reach
 
 import (
