@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	pulse = 2 * time.Second
+	pulse = 5 * time.Second
 	// After longSleep without a packet, the other end of a QUIC connection gives up.
 	longSleep = 30 * time.Second
 )

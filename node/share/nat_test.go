@@ -76,12 +76,12 @@ func TestFetchFollowsAProviderToItsNewRelay(t *testing.T) {
 	behindNATs(t, true, func(w *world) {
 		w.ok(w.Stop(1))
 		time.Sleep(time.Minute)
-		c := w.share(sharer, "large") // the record names relay 0 alone
+		c := w.share(sharer, "large") // for a minute, the record names relay 0 alone
 		w.ok(w.Restart(w.t.Context(), 1))
-		time.Sleep(15 * time.Minute)
+		w.ok(w.Node(sharer).Host().Connect(w.t.Context(), w.Node(1).AddrInfo()))
 		w.Node(0).Host().RemoveStreamHandler("/libp2p/circuit/relay/0.2.0/hop")
 		w.ok(w.Node(0).Host().Network().ClosePeer(w.Node(sharer).ID()))
-		time.Sleep(time.Minute)
+		time.Sleep(30 * time.Second)
 		w.fetch(fetcher, c, "copy", share.FetchOptions{})
 		w.same("large", "copy")
 	})
