@@ -476,6 +476,7 @@ components:
         swarm: {type: string}
         state: {type: string, enum: [joining, ready, alone, cut off]}
         serving: {type: boolean}
+        reachability: {type: string, enum: [unknown, public, private]}
         peers: {type: integer, format: int64}
         servers: {type: integer, format: int64}
         known: {type: integer, format: int64}

@@ -9,12 +9,10 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 
+	"github.com/ringkad/ringkad/internal/member"
 	"github.com/ringkad/ringkad/internal/replica"
 	"github.com/ringkad/ringkad/storage"
 )
-
-// stateFile is where package member keeps the swarm's name and the contacts.
-const stateFile = "state.json"
 
 // Backup writes the node's identity, its contacts and its store as of one moment,
 // while the node goes on working. The backup holds private keys.
@@ -22,7 +20,7 @@ func (n *Node) Backup(w io.Writer) error {
 	key, err := crypto.MarshalPrivateKey(n.identity())
 	files := map[string][]byte{IdentityFile: key}
 	if err == nil && n.dataDir != "" {
-		files[stateFile], err = os.ReadFile(filepath.Join(n.dataDir, stateFile))
+		files[member.StateFile], err = os.ReadFile(filepath.Join(n.dataDir, member.StateFile))
 	}
 	if err != nil {
 		return err
@@ -39,7 +37,7 @@ func Restore(ctx context.Context, dataDir string, backup io.Reader) error {
 	if dataDir == "" {
 		return invalid(errors.New("a restore needs a data folder"))
 	}
-	return storage.Restoration{Dir: dataDir, Files: []string{IdentityFile, stateFile}, Amend: replica.MarkRestored}.Run(ctx, backup)
+	return storage.Restoration{Dir: dataDir, Files: []string{IdentityFile, member.StateFile}, Amend: replica.MarkRestored}.Run(ctx, backup)
 }
 
 // Restored reports whether the node's data came from a backup. Its own key may then

@@ -152,7 +152,7 @@ func (n *Node) perform(ctx context.Context, ops []Op, limit int, o options, unus
 	defer providing.Wait()
 	if all := results; len(provided) > 0 { // one that is cut from the window is merely repeated
 		providing.Go(func() {
-			for i, a := range n.dht.Provide(ctx, provided...) {
+			for i, a := range n.provide(ctx, provided...) {
 				all[provideAt[i]].Copies, all[provideAt[i]].Err = a.Copies, a.Err
 			}
 		})

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/core/routing"
 
+	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -88,14 +90,18 @@ func (n *Node) Provide(ctx context.Context, c cid.Cid, announce bool) error {
 // for a relay.
 func (n *Node) Announce(ctx context.Context, c cid.Cid) (copies int, err error) {
 	key, err := providerKey(c)
-	if err == nil {
-		err = n.member.Addressed(ctx)
-	}
 	if err != nil {
 		return 0, err
 	}
-	a := n.dht.Provide(ctx, key)[0]
+	a := n.provide(ctx, key)[0]
 	return a.Copies, a.Err
+}
+
+func (n *Node) provide(ctx context.Context, keys ...string) []kad.Announced {
+	if err := n.member.Addressed(ctx); err != nil {
+		return slices.Repeat([]kad.Announced{{Err: err}}, len(keys))
+	}
+	return n.dht.Provide(ctx, keys...)
 }
 
 // Unprovide stops announcing c, or returns ErrNotFound if it was not. Others

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ringkad/ringkad/internal/api"
 	"github.com/ringkad/ringkad/internal/placement"
+	"github.com/ringkad/ringkad/internal/settings"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -235,6 +236,8 @@ func (p Processes) spawn(ctx context.Context, i int, flags []string) error {
 	defer log.Close()
 	args := append([]string{"run", "--data", dir, "--mode", "server", "--listen", "/ip4/127.0.0.1/udp/0/quic-v1"}, flags...)
 	cmd := exec.Command(p.Binary, args...) //nolint:noctx // the peer outlives ctx
+	// The user's own settings would send the peer to another swarm.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, settings.Prefix) })
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, detached()
 	if err := cmd.Start(); err != nil {
 		return err

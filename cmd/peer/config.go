@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,14 +26,4 @@ func (f *runFlags) configure(cmd *cobra.Command) (unknown []string, err error) {
 		return nil, err
 	}
 	return unknown, flags.Check()
-}
-
-// forgetSettings keeps the user's own settings from the peers that this process
-// starts, which they would send to another swarm.
-func forgetSettings() {
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, settings.Prefix) {
-			_ = os.Unsetenv(name) // fails only for a name that cannot be set
-		}
-	}
 }

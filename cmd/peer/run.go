@@ -196,6 +196,7 @@ func (c *cli) status() *cobra.Command {
 			return show(c, s, func(w io.Writer) {
 				columns(w, func(w io.Writer) {
 					fmt.Fprintf(w, "id\t%s\nswarm\t%s, as a %s\nstate\t%s\n", s.ID, s.Swarm, role, describeState(s))
+					fmt.Fprintf(w, "reachability\t%s\n", s.Reachability)
 					fmt.Fprintf(w, "addresses\t%s\n", strings.Join(s.Addrs, "\n\t"))
 					fmt.Fprintf(w, "peers\t%d, and %s; %d known in all\n", s.Peers, plural(s.Servers, "ringkad server", "ringkad servers"), s.Known)
 					fmt.Fprintf(w, "stored\t%s\napi\t%s\npid\t%d\n", humanize.IBytes(uint64(s.Stored)), s.API, s.PID)

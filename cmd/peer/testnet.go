@@ -62,7 +62,6 @@ func (t *testnetCLI) command(use, example, short string, args cobra.PositionalAr
 			if t.Binary, err = os.Executable(); err != nil {
 				return err
 			}
-			forgetSettings()
 			return run(cmd.Context(), args)
 		},
 	}

@@ -20,7 +20,7 @@ import (
 func (s *Server) Status() Status {
 	n := s.node.Status()
 	status := Status{
-		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving,
+		ID: s.node.ID(), Addrs: []string{}, Swarm: n.Swarm, State: n.State, Serving: n.Serving, Reachability: n.Reachability,
 		Peers: n.Peers, Servers: n.Servers, Known: n.Known, Stored: n.Stored, API: s.url, PID: os.Getpid(),
 	}
 	if s.delegated != nil {

@@ -20,17 +20,18 @@ const keyHeader = "Ringkad-Key"
 
 // Status is the reply of /v1/status.
 type Status struct {
-	ID      peer.ID    `json:"id"`
-	Addrs   []string   `json:"addrs"` // each ends in /p2p/ID
-	Swarm   string     `json:"swarm"`
-	State   node.State `json:"state"`
-	Serving bool       `json:"serving"`
-	Peers   int        `json:"peers"`
-	Servers int        `json:"servers"`
-	Known   int        `json:"known"`
-	Stored  int64      `json:"stored_bytes"`
-	API     string     `json:"api"`
-	PID     int        `json:"pid"`
+	ID           peer.ID           `json:"id"`
+	Addrs        []string          `json:"addrs"` // each ends in /p2p/ID
+	Swarm        string            `json:"swarm"`
+	State        node.State        `json:"state"`
+	Serving      bool              `json:"serving"`
+	Reachability node.Reachability `json:"reachability"`
+	Peers        int               `json:"peers"`
+	Servers      int               `json:"servers"`
+	Known        int               `json:"known"`
+	Stored       int64             `json:"stored_bytes"`
+	API          string            `json:"api"`
+	PID          int               `json:"pid"`
 	// Delegated is the URL of the delegated routing, if that is served.
 	Delegated string `json:"delegated_routing,omitempty"`
 }

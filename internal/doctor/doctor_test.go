@@ -37,6 +37,7 @@ func TestEachFaultIsFoundWithARemedy(t *testing.T) {
 		{func(f *facts) { f.Bootstrap[0].Error, f.Answered, f.Status.State = "timeout", 0, node.CutOff }, "bootstrap failure, swarm name unknown, table failure"},
 		{func(f *facts) { f.Bootstrap[0].Swarms, f.Status.State = []string{"theirs"}, node.CutOff }, "swarm name failure, table failure"},
 		{func(f *facts) { f.Bootstrap[0].Swarms = nil }, "swarm name warning"},
+		{func(f *facts) { f.Status.Reachability = node.Private }, "reachability warning"},
 		{func(f *facts) { f.Status.Addrs = f.Status.Addrs[:1] }, "reachability warning"},
 		{func(f *facts) { f.Status.Serving, f.Status.Servers = false, 0 }, "reachability warning, table warning"},
 		{func(f *facts) { f.Status.State = node.Alone }, "table warning"},

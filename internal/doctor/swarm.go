@@ -62,11 +62,14 @@ func swarmName(h api.Health) Finding {
 func reachability(h api.Health) Finding {
 	widest := protocol.Loopback
 	for _, text := range h.Status.Addrs {
-		if addr, err := ma.NewMultiaddr(text); err == nil {
+		if addr, err := ma.NewMultiaddr(text); err == nil && !protocol.Relayed(addr) {
 			widest = min(widest, protocol.ScopeOf(addr))
 		}
 	}
 	switch {
+	case h.Status.Reachability == node.Private:
+		return finding(Warning, "other peers cannot dial it, so only relays and punched holes lead to it",
+			"nothing, for a client behind a router; to serve, forward its UDP port and give --announce, or try --upnp")
 	case !h.Status.Serving:
 		return finding(Warning, "it is a client, so it holds nothing for others",
 			"nothing, if that is meant; otherwise let its port through the router and the firewall, and run with --mode server")

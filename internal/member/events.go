@@ -10,9 +10,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/host/eventbus"
 	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/transport"
-	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -85,30 +83,15 @@ func (m *Member) identified(conn network.Conn, addrs []ma.Multiaddr, protocols [
 		contact = from.Scope.Contact(from.ID, []ma.Multiaddr{conn.RemoteMultiaddr()})
 	}
 	contact = contact.WithDatagrams(slices.Contains(protocols, m.config.Swarm.Datagram()))
-	enter(m.DHT.Peers, contact, from, slices.Contains(protocols, m.config.Swarm.Kad()))
-	enter(m.Entries.Servers, contact, from, slices.Contains(protocols, m.config.Swarm.Ring()))
+	m.DHT.Peers.Enter(contact, from.IP, slices.Contains(protocols, m.config.Swarm.Kad()))
+	m.Entries.Servers.Enter(contact, from.IP, slices.Contains(protocols, m.config.Swarm.Ring()))
 }
 
 // greeted is identified for a datagram session.
 func (m *Member) greeted(g protocol.Greeting, from transport.Remote) {
-	enter(m.DHT.Peers, g.Self, from, g.Serving)
-	if enter(m.Entries.Servers, g.Self, from, g.Serving); !g.Serving {
+	m.DHT.Peers.Enter(g.Self, from.IP, g.Serving)
+	if m.Entries.Servers.Enter(g.Self, from.IP, g.Serving); !g.Serving {
 		m.DHT.MetClient(g.Self)
-	}
-}
-
-// enter takes no server that it could not dial. One that has only relayed addresses
-// has found that out itself.
-func enter(table *overlay.Overlay, c *kbucket.Contact, from transport.Remote, serves bool) {
-	direct := protocol.Direct(c)
-	switch {
-	case serves && direct.Dialable():
-		table.Seen(direct, from.IP)
-	case !table.Standing(c).Proven:
-	case serves && !c.Dialable():
-		table.Seen(c, from.IP) // at the addresses where we have reached it
-	default:
-		table.Left(c.ID())
 	}
 }
 

@@ -109,7 +109,7 @@ func Start(config Config) (*Member, error) {
 	m.Entries = replica.New(replica.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
 		Serving: &m.serving, Log: config.Log, Overlay: servers, Uncoordinated: config.Uncoordinated,
-		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Seen, Left: m.DHT.Peers.Left,
+		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Enter, Left: m.DHT.Peers.Left,
 	})
 	m.Tree = tree.New(tree.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Servers: m.Entries.Servers, Store: config.Store,

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// stateFile is outside the store, so that a store which is lost takes no
+	// StateFile is outside the store, so that a store which is lost takes no
 	// contacts with it.
-	stateFile = "state.json"
+	StateFile = "state.json"
 
 	// In a small swarm every contact counts after a crash, so a change is saved
 	// at once. In a large one the table never stops changing.
@@ -60,7 +60,7 @@ func LoadState(dataDir string, swarm protocol.Swarm, hasData bool) (*State, erro
 	if dataDir == "" {
 		return state, nil
 	}
-	state.file = filepath.Join(dataDir, stateFile)
+	state.file = filepath.Join(dataDir, StateFile)
 	text, err := os.ReadFile(state.file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return state, nil

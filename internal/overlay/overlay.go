@@ -18,6 +18,7 @@ import (
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
 )
 
 const (
@@ -101,6 +102,20 @@ func (o *Overlay) Close() { o.tasks.Close() }
 
 // Position returns the node's own position.
 func (o *Overlay) Position() *kbucket.Position { return &o.position }
+
+// Enter records what a peer says of itself. It takes no server that it could not
+// dial: one that has only relayed addresses has found that out itself.
+func (o *Overlay) Enter(c *kbucket.Contact, from netip.Addr, serves bool) {
+	switch direct := protocol.Direct(c); {
+	case serves && direct.Dialable():
+		o.Seen(direct, from)
+	case !o.Standing(c).Proven:
+	case serves && !c.Dialable():
+		o.Seen(c, from) // at the addresses where we have reached it
+	default:
+		o.Left(c.ID())
+	}
+}
 
 // Seen records that a server is alive, at the addresses it gave itself.
 func (o *Overlay) Seen(c *kbucket.Contact, from netip.Addr) {

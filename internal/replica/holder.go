@@ -35,8 +35,8 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 	}
 	if request.Server != nil && !from.Replayable {
 		// Reads are most requests, and any other tells the standard table as much.
-		if r.Servers.Seen(request.Server, from.IP); request.Class() != protocol.Searching {
-			r.Met(request.Server, from.IP)
+		if r.Servers.Enter(request.Server, from.IP, true); request.Class() != protocol.Searching {
+			r.Met(request.Server, from.IP, true)
 		}
 	}
 	reply := r.answer(r.tasks.Context(), from.ID, request)

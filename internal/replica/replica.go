@@ -65,7 +65,7 @@ type Config struct {
 	// reached any.
 	Meet func(context.Context) bool
 	// Met is told of a server that has just called on us.
-	Met func(*kbucket.Contact, netip.Addr)
+	Met func(c *kbucket.Contact, from netip.Addr, serves bool)
 	// Left is told of a server that stopped in good order.
 	Left func(peer.ID)
 	// Rejoined is told when a node that was cut off no longer is.
