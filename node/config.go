@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	record "github.com/libp2p/go-libp2p-record"
@@ -100,6 +101,9 @@ type Config struct {
 	// Resolver looks up the names in /dnsaddr and /dns addresses. Nil is the system's.
 	// Only names in Bootstrap may lead to private addresses.
 	Resolver madns.BasicResolver
+	// SwarmKey, if set, closes the node's own host to all who lack it. The host then
+	// has no TCP, and the DataDir never opens without a key again.
+	SwarmKey *SwarmKey
 	// StreamsOnly turns off the datagrams with which ringkad peers answer each other
 	// in one round trip. A node on the caller's Host, or whose identity is not
 	// Ed25519, never has them.
@@ -112,6 +116,9 @@ type Config struct {
 	// Publisher signs entries, unless a write names another key with As. Nil is
 	// the host's key.
 	Publisher crypto.PrivKey
+	// Publishers, unless it is empty, lists the only ones whose entries the node
+	// holds, reads and writes.
+	Publishers []peer.ID
 	// Found forgets every other server, so that a node whose swarm is gone for
 	// good can start it again alone.
 	Found bool
@@ -155,6 +162,10 @@ func (c *Config) checkHost() error {
 		return errors.New("a node on the caller's Host takes no Identity, Listen, ListenUDP or Gater")
 	case c.Host != nil && (c.Deny != nil || c.Announce != nil || c.Reachability != Unknown || c.NoRelay || c.MDNS || c.UPnP || c.Resolver != nil):
 		return errors.New("a node on the caller's Host takes no Deny, Announce, Reachability, NoRelay, MDNS, UPnP or Resolver: give the host libp2p's own options")
+	case c.SwarmKey != nil && (c.Host != nil || c.SwarmKey.secret == nil):
+		return errors.New("a SwarmKey comes from NewSwarmKey or ReadSwarmKey, and needs the node's own host")
+	case c.SwarmKey != nil && (c.MDNS || uses(slices.Concat(c.Listen, c.Announce), ma.P_TCP) || strings.Trim(c.Swarm, "/") == string(protocol.PublicIPFS)):
+		return errors.New("a swarm key covers only QUIC and datagrams, so it cannot go with TCP, mDNS or the public swarm ipfs")
 	case c.ListenUDP != nil && (c.MDNS || c.UPnP):
 		return errors.New("MDNS and UPnP open sockets of their own, so they cannot go with ListenUDP")
 	case c.Reachability > Private:

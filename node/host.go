@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 	"github.com/ringkad/ringkad/internal/datagram"
 	"github.com/ringkad/ringkad/internal/member"
 	"github.com/ringkad/ringkad/internal/transport"
+	"github.com/ringkad/ringkad/internal/veil"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -43,8 +45,16 @@ func newHost(config *Config, name protocol.Swarm, ports map[string]string) (_ ho
 	}
 	bootstrap := bootstrapAddrs(config)
 	tcp = tcp || uses(slices.Concat(addrs, bootstrap), ma.P_TCP) || config.ListenUDP == nil && uses(bootstrap, ma.P_DNSADDR)
+	var wrap func(net.PacketConn) net.PacketConn
+	if config.SwarmKey != nil {
+		sealed, err := veil.New(config.SwarmKey.secret(), string(name))
+		if err != nil {
+			return nil, nil, err
+		}
+		wrap, tcp = sealed.Wrap, false
+	}
 	h, err := transport.NewHost(transport.HostConfig{
-		Key: key, TCP: tcp, ListenUDP: config.ListenUDP, Gater: config.Gater, Datagrams: datagrams,
+		Key: key, TCP: tcp, ListenUDP: config.ListenUDP, Wrap: wrap, Gater: config.Gater, Datagrams: datagrams,
 		Deny: config.Deny, DNS: config.Resolver, Trusted: bootstrap, Announce: config.Announce,
 		Reachability: network.Reachability(config.Reachability), Relays: hostDuties(config).UseRelays, UPnP: config.UPnP,
 	})

@@ -46,9 +46,6 @@ func ReadKey(path string) (crypto.PrivKey, error) {
 // NewKey makes an Ed25519 key and writes it, for its owner only, to a file that
 // must not exist.
 func NewKey(path string) (crypto.PrivKey, error) {
-	if _, err := os.Lstat(path); err == nil {
-		return nil, &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
-	}
 	key, _, err := crypto.GenerateEd25519Key(nil)
 	if err != nil {
 		return nil, err
@@ -57,7 +54,14 @@ func NewKey(path string) (crypto.PrivKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	return key, atomicwriter.WriteFile(path, encoded, 0o600)
+	return key, writeSecret(path, encoded)
+}
+
+func writeSecret(path string, content []byte) error {
+	if _, err := os.Lstat(path); err == nil {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	return atomicwriter.WriteFile(path, content, 0o600)
 }
 
 // PublisherKey returns the key under which the node writes, unless a call names another.

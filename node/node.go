@@ -66,6 +66,9 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	undo = append(undo, n.store.Close)
+	if err := keepPrivate(n.store, config.SwarmKey != nil); err != nil {
+		return nil, err
+	}
 	state, err := member.LoadState(config.DataDir, swarm, n.store.Bytes() > 0)
 	if errors.Is(err, member.ErrOtherSwarm) {
 		return nil, invalid(err)
@@ -91,7 +94,7 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	if n.member, err = member.Start(member.Config{
 		Host: n.host, Datagrams: datagrams, WholeSwarm: config.WholeSwarm, Key: key, Swarm: swarm, Store: n.store, State: state, Validators: validators,
 		Bootstrap: config.Bootstrap, Auto: config.Mode == Auto, Serve: config.Mode == Server, Uncoordinated: config.Uncoordinated,
-		Reach: hostDuties(&config), Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		Publishers: slices.Clone(config.Publishers), Reach: hostDuties(&config), Log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 	}); err != nil {
 		return nil, err
 	}

@@ -242,8 +242,8 @@ func TestStreamsSurviveWritesAndOverflow(t *testing.T) {
 		ctx, cancel := context.WithTimeout(w.t.Context(), time.Minute)
 		defer cancel()
 		last := map[string]node.Event{}
-		for e := range w.Node(0).Watch(ctx, "turns", node.Span{}) {
-			if last[e.Subkey] = e; e.Change == node.Synced {
+		for e, err := range w.Node(0).Watch(ctx, "turns", node.Span{}) {
+			if last[e.Subkey] = e; err == nil && e.Change == node.Synced {
 				w.batch(1, 2*subkeys, func(i int) node.Op { return op([]node.Verb{node.Del, node.Put}[i%2], i/2) })
 			}
 		}

@@ -2,8 +2,10 @@ package protocol
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/libp2p/go-libp2p/core/peer"
 	p2p "github.com/libp2p/go-libp2p/core/protocol"
 )
 
@@ -42,3 +44,9 @@ func (s Swarm) Datagram() p2p.ID { return p2p.ID("/" + s + "/ringkad-datagram/1.
 
 // Tree returns the id of the protocol that carries errands down the bucket tree.
 func (s Swarm) Tree() p2p.ID { return p2p.ID("/" + s + "/ringkad-tree/1.0.0") }
+
+// Publishers is those whose entries count. The empty list is everyone.
+type Publishers []peer.ID
+
+// Allow reports whether a publisher's entries count.
+func (p Publishers) Allow(id peer.ID) bool { return len(p) == 0 || slices.Contains(p, id) }

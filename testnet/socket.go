@@ -53,7 +53,7 @@ func (s *Socket) ListenUDP(_ string, addr *net.UDPAddr) (net.PacketConn, error) 
 func (s *Socket) HostOption() config.Option {
 	return func(host *config.Config) error {
 		host.ListenAddrs = append(host.ListenAddrs, s.Listen()...)
-		transport.AddQUIC(host, s.ListenUDP, nil)
+		transport.AddQUIC(host, transport.HostConfig{ListenUDP: s.ListenUDP})
 		return nil
 	}
 }

@@ -27,6 +27,7 @@ type runFlags struct {
 	file                  string
 	log                   logFlags
 	network               networkFlags
+	private               privateFlags
 	quota, publisherQuota string
 	key                   crypto.PrivKey
 	sharing               share.Config
@@ -72,6 +73,7 @@ the file.`,
 		},
 	}
 	f.network.register(cmd)
+	f.private.register(cmd)
 	f.log.register(cmd)
 	flags := cmd.Flags()
 	flags.Var(parsed[string]{&f.file, notEmpty}, "config", "a YAML `file` of these flags' names and values")
@@ -88,7 +90,7 @@ the file.`,
 
 func (f *runFlags) config() (config node.Config, err error) {
 	var errs [3]error
-	errs[0] = f.network.apply(&config)
+	errs[0] = errors.Join(f.network.apply(&config), f.private.apply(&config))
 	config.Publisher = f.key
 	config.Quota, errs[1] = parseSize("--quota", f.quota)
 	config.PublisherQuota, errs[2] = parseSize("--publisher-quota", f.publisherQuota)

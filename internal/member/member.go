@@ -47,6 +47,7 @@ type Config struct {
 	Store      *storage.Store
 	State      *State
 	Validators record.NamespacedValidator
+	Publishers protocol.Publishers
 	Bootstrap  []peer.AddrInfo
 	// Serve always serves, and Auto decides by itself. Neither is a client.
 	Serve, Auto   bool
@@ -109,7 +110,7 @@ func Start(config Config) (*Member, error) {
 	m.Entries = replica.New(replica.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Store: config.Store,
 		Serving: &m.serving, Log: config.Log, Overlay: servers, Uncoordinated: config.Uncoordinated,
-		Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Enter, Left: m.DHT.Peers.Left,
+		Publishers: config.Publishers, Isolation: m.isolation, Meet: m.findServers, Rejoined: m.rejoined, Met: m.DHT.Peers.Enter, Left: m.DHT.Peers.Left,
 	})
 	m.Tree = tree.New(tree.Config{
 		Swarm: config.Swarm, Key: config.Key, Network: m.network, Servers: m.Entries.Servers, Store: config.Store,

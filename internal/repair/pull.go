@@ -191,6 +191,7 @@ func (p *puller) store(ctx context.Context, entries []*protocol.Entry) error {
 		bytes += e.Size()
 	}
 	p.count(func(s *Stats) { s.Pulled, s.PulledBytes = s.Pulled+int64(len(entries)), s.PulledBytes+int64(bytes) })
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *protocol.Entry) bool { return !p.Publishers.Allow(e.Publisher) })
 	// One publisher's quota, or one entry's end, is no reason to miss the rest.
 	switch err := p.Store.PutEntries(entries...); {
 	case err == nil:

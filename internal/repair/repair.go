@@ -41,9 +41,10 @@ type Sender = func(context.Context, *kbucket.Contact, protocol.Call) (*protocol.
 
 // Config wires a Repairer to its node.
 type Config struct {
-	Swarm   protocol.Swarm
-	Store   *storage.Store
-	Servers *overlay.Overlay
+	Swarm      protocol.Swarm
+	Publishers protocol.Publishers
+	Store      *storage.Store
+	Servers    *overlay.Overlay
 	// Self returns this server's contact.
 	Self func() *kbucket.Contact
 	// Ask sends one request, and Call does so through the table, with a refusal

@@ -64,7 +64,8 @@ func (f *findings) merge(e *protocol.Entry, verified bool) {
 func (f *findings) improves(e *protocol.Entry) bool {
 	held := f.newest[e.Slot()]
 	order := e.Version().Compare(held.Version())
-	return (order > 0 || order == 0 && !held.Whole() && e.Whole()) && f.call.Covers(e) && f.replicas.Store.Now().Before(e.KeepUntil)
+	return (order > 0 || order == 0 && !held.Whole() && e.Whole()) &&
+		f.call.Covers(e) && f.replicas.Publishers.Allow(e.Publisher) && f.replicas.Store.Now().Before(e.KeepUntil)
 }
 
 // verify reports whether e's header is its publisher's. If it is one that we know,

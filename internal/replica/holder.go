@@ -93,7 +93,7 @@ func (r *Replicas) accept(sender peer.ID, entries []*protocol.Entry) []error {
 	errs := make([]error, len(entries))
 	var genuine []*protocol.Entry
 	for i, e := range entries {
-		if sender != r.Overlay.Self {
+		if errs[i] = r.allow(e.Publisher); errs[i] == nil && sender != r.Overlay.Self {
 			errs[i] = e.Verify(r.Swarm)
 		}
 		if errs[i] == nil {

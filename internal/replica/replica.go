@@ -54,6 +54,8 @@ type Config struct {
 	Store   *storage.Store
 	Serving *atomic.Bool
 	Log     *slog.Logger
+	// Publishers are those whose entries the node holds, reads and writes.
+	Publishers protocol.Publishers
 	// Uncoordinated keeps the node out of rings.
 	Uncoordinated bool
 	// Overlay lacks only Network and Find.
@@ -101,11 +103,11 @@ func New(config Config) *Replicas {
 	config.Overlay.Network, config.Overlay.Find = config.Network, r.find
 	r.Servers = overlay.New(config.Overlay)
 	r.Repair = repair.New(repair.Config{
-		Swarm: config.Swarm, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf,
+		Swarm: config.Swarm, Publishers: config.Publishers, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf,
 		Ask: r.ask, Call: r.call, Uncoordinated: config.Uncoordinated, Log: config.Log,
 	})
 	r.Watches = watch.NewHub(watch.Config{
-		Swarm: config.Swarm, Now: config.Store.Now, Holders: r.holders, Scan: r.Scan, Ask: r.ask, Call: r.call, Fetch: r.fetch,
+		Swarm: config.Swarm, Publishers: config.Publishers, Now: config.Store.Now, Holders: r.holders, Scan: r.Scan, Ask: r.ask, Call: r.call, Fetch: r.fetch,
 		Shown: func(record ledger.Record) { r.memory.remember(r.Store.Now(), record) },
 	})
 	return r
@@ -120,6 +122,13 @@ func (r *Replicas) server() *kbucket.Contact {
 }
 
 func (r *Replicas) isSelf(c *kbucket.Contact) bool { return c.ID() == r.Overlay.Self }
+
+func (r *Replicas) allow(publisher peer.ID) error {
+	if !r.Publishers.Allow(publisher) {
+		return fmt.Errorf("the publisher %s is not on the allow-list", publisher)
+	}
+	return nil
+}
 
 // Drain gives the copies that are still on their way a moment to arrive.
 func (r *Replicas) Drain() {

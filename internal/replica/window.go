@@ -236,7 +236,7 @@ func (r *Replicas) writeAll(ctx context.Context, jobs []*job) {
 	task.Each(healthy(jobs), runtime.GOMAXPROCS(0), func(j *job) {
 		for _, draft := range j.decide(r.Store.Now()) {
 			e, err := protocol.Sign(r.Swarm, cmp.Or(j.signer, r.Key), draft.Header, draft.Value)
-			j.parcels, j.err = append(j.parcels, &parcel{job: j, entry: e}), cmp.Or(j.err, err)
+			j.parcels, j.err = append(j.parcels, &parcel{job: j, entry: e}), cmp.Or(j.err, err, r.allow(j.Publisher))
 		}
 	})
 	r.shares.noteAhead(healthy(jobs))

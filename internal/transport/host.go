@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -65,7 +66,9 @@ type HostConfig struct {
 	TCP bool
 	// ListenUDP, if set, is the only source of the host's UDP sockets.
 	ListenUDP ListenUDP
-	Gater     coreconnmgr.ConnectionGater
+	// Wrap, if set, is put around each of those sockets, and around AutoNAT's.
+	Wrap  func(net.PacketConn) net.PacketConn
+	Gater coreconnmgr.ConnectionGater
 	// Datagrams, if set, shares the host's UDP sockets.
 	Datagrams *datagram.Endpoint
 	// Deny has the ranges with which the host has no connections.
@@ -123,7 +126,7 @@ func NewHost(c HostConfig) (host.Host, error) {
 			return tcp.NewTCPTransport(u, resources, nil, tcp.DisableReuseport()) // or a port in use would go unnoticed
 		})
 	}
-	AddQUIC(&host, c.ListenUDP, c.Datagrams)
+	AddQUIC(&host, c)
 	return host.NewNode()
 }
 
@@ -164,39 +167,66 @@ func newResourceManager() (network.ResourceManager, error) {
 		rcmgr.WithNetworkPrefixLimit(v4, v6), rcmgr.WithConnRateLimiters(&rates), rcmgr.WithMetricsDisabled())
 }
 
-// AddQUIC gives a host the QUIC transport, with its sockets from listen and shared
-// with datagrams, if those are set. It then restores the checks before a
-// handshake, which libp2p drops.
-func AddQUIC(to *config.Config, listen ListenUDP, datagrams *datagram.Endpoint) {
-	if addTransport(to, libp2pquic.NewTransport); listen == nil && datagrams == nil {
+// AddQUIC gives a host the QUIC transport, on the sockets that c's ListenUDP, Wrap and
+// Datagrams call for. It then restores the checks before a handshake, which libp2p drops.
+func AddQUIC(to *config.Config, c HostConfig) {
+	var own *quicreuse.ConnManager
+	addTransport(to, func(life fx.Lifecycle, key crypto.PrivKey, manager *quicreuse.ConnManager, gater coreconnmgr.ConnectionGater, resources network.ResourceManager) (_ transport.Transport, err error) {
+		// AutoNAT's dial-backs get the same transports, but libp2p's plain sockets.
+		if c.Wrap != nil && manager != own {
+			var reset quic.StatelessResetKey
+			_, _ = rand.Read(reset[:]) // never fails
+			// It never listens, and so makes no tokens.
+			if manager, err = manage(life, reset, quic.TokenGeneratorKey{}, quicreuse.OverrideListenUDP(c.open)); err != nil {
+				return nil, err
+			}
+		}
+		return libp2pquic.NewTransport(key, manager, nil, gater, resources)
+	})
+	if c.ListenUDP == nil && c.Wrap == nil && c.Datagrams == nil {
 		return
 	}
 	var options []quicreuse.Option
-	source, open := &boundIPs{}, listen
-	if listen == nil {
-		open = func(network string, addr *net.UDPAddr) (net.PacketConn, error) { return net.ListenUDP(network, addr) }
-	} else {
+	source := &boundIPs{}
+	if c.ListenUDP != nil {
 		options = append(options, quicreuse.OverrideSourceIPSelector(func() (quicreuse.SourceIPSelector, error) { return source, nil }))
 	}
 	options = append(options, quicreuse.OverrideListenUDP(func(network string, addr *net.UDPAddr) (net.PacketConn, error) {
 		source.add(addr.IP)
-		conn, err := open(network, addr)
-		if err == nil && datagrams != nil {
-			conn = datagrams.Share(conn)
+		conn, err := c.open(network, addr)
+		if err == nil && c.Datagrams != nil {
+			conn = c.Datagrams.Share(conn)
 		}
 		return conn, err
 	}))
-	to.QUICReuse = append(to.QUICReuse, fx.Provide(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (*quicreuse.ConnManager, error) {
-		manager, err := quicreuse.NewConnManager(reset, token, append(options,
+	to.QUICReuse = append(to.QUICReuse, fx.Provide(func(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, resources network.ResourceManager) (_ *quicreuse.ConnManager, err error) {
+		own, err = manage(life, reset, token, append(options,
 			quicreuse.VerifySourceAddress(resources.VerifySourceAddress),
 			quicreuse.ConnContext(func(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 				return reserveInbound(ctx, resources, client.RemoteAddr)
 			}))...)
-		if err == nil {
-			life.Append(fx.StopHook(manager.Close))
-		}
-		return manager, err
+		return own, err
 	}))
+}
+
+func manage(life fx.Lifecycle, reset quic.StatelessResetKey, token quic.TokenGeneratorKey, options ...quicreuse.Option) (*quicreuse.ConnManager, error) {
+	manager, err := quicreuse.NewConnManager(reset, token, options...)
+	if err == nil {
+		life.Append(fx.StopHook(manager.Close))
+	}
+	return manager, err
+}
+
+func (c HostConfig) open(network string, addr *net.UDPAddr) (conn net.PacketConn, err error) {
+	if c.ListenUDP != nil {
+		conn, err = c.ListenUDP(network, addr)
+	} else {
+		conn, err = net.ListenUDP(network, addr)
+	}
+	if err == nil && c.Wrap != nil {
+		conn = c.Wrap(conn)
+	}
+	return conn, err
 }
 
 func reserveInbound(ctx context.Context, resources network.ResourceManager, from net.Addr) (context.Context, error) {

@@ -26,8 +26,9 @@ var ErrTooMany = fmt.Errorf("this peer has %d watches open already", protocol.Ma
 
 // Config wires a Hub to its node.
 type Config struct {
-	Swarm protocol.Swarm
-	Now   func() time.Time
+	Swarm      protocol.Swarm
+	Publishers protocol.Publishers
+	Now        func() time.Time
 	// Holders returns the servers that hold a key.
 	Holders func(ctx context.Context, key string) ([]*kbucket.Contact, error)
 	// Scan is a quorum read of a span.

@@ -145,7 +145,7 @@ func (w *watch) compareAll(ctx context.Context, holders []*kbucket.Contact) (err
 func (w *watch) take(ctx context.Context, holder *kbucket.Contact, entries []*protocol.Entry) error {
 	newest := map[protocol.Slot]*protocol.Entry{}
 	for _, e := range slices.Backward(entries) {
-		if (e.Whole() || holder != nil) && w.call.Covers(e) && w.view.lacks(e, w.Now()) &&
+		if (e.Whole() || holder != nil) && w.call.Covers(e) && w.Publishers.Allow(e.Publisher) && w.view.lacks(e, w.Now()) &&
 			e.Version().Compare(newest[e.Slot()].Version()) > 0 && e.Verify(w.Swarm) == nil {
 			newest[e.Slot()] = e
 		}

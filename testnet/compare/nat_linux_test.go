@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ringkad/ringkad/node"
 )
 
 // TestNetwork runs the binary on machines and routers that are network namespaces.
@@ -25,6 +27,7 @@ func TestNetwork(t *testing.T) {
 		"HolePunching":               tryHolePunching,
 		"HolePunchingInTheIPFSSwarm": tryHolePunchingInTheIPFSSwarm,
 		"IPFSAdmitsNoNeighbour":      tryIPFSAdmitsNoNeighbour,
+		"PrivateSwarm":               tryPrivateSwarm,
 		"RelayOnly":                  tryRelayOnly,
 		"ForwardedPort":              tryForwardedPort,
 		"UPnP":                       tryUPnP,
@@ -67,9 +70,9 @@ func (d daemon) reads(key, want string) bool {
 }
 
 // twoHomes starts some public peers, and two behind NATs that store and read.
-func twoHomes(t *testing.T, net internet, servers int, nat string) (a, b daemon) {
-	public := []daemon{net.run(net.public(1))}
-	flags := []string{"--bootstrap", public[0].address()}
+func twoHomes(t *testing.T, net internet, servers int, nat string, flags ...string) (a, b daemon) {
+	public := []daemon{net.run(net.public(1), flags...)}
+	flags = append(flags, "--bootstrap", public[0].address())
 	for n := 2; n <= servers; n++ {
 		public = append(public, net.run(net.public(n), flags...))
 	}
@@ -104,6 +107,15 @@ const pastRelays = 8 << 20
 
 func tryHolePunching(t *testing.T, net internet) {
 	a, b := twoHomes(t, net, 1, keepsPorts)
+	b.fetches(a.shareNoise(pastRelays))
+}
+
+// The second server serves only if AutoNAT's dial-back is sealed too.
+func tryPrivateSwarm(t *testing.T, net internet) {
+	key := filepath.Join(t.TempDir(), "swarm.key")
+	_, err := node.NewSwarmKey(key)
+	must(t, err)
+	a, b := twoHomes(t, net, 2, keepsPorts, "--swarm-key", key)
 	b.fetches(a.shareNoise(pastRelays))
 }
 
