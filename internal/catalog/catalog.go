@@ -100,6 +100,18 @@ func (c *Catalog) List() []Share {
 	return slices.SortedFunc(maps.Values(c.shares), func(a, b Share) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
 }
 
+// Serves reports whether some share with this root is intact.
+func (c *Catalog) Serves(root cid.Cid) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.shares {
+		if s.Root == root && s.Problem == "" {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *Catalog) share(id string) (Share, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/overlay"
@@ -90,20 +89,17 @@ func (d *DHT) Announce(ctx context.Context, keys ...string) []Announced {
 			left = append(left, i)
 		}
 	}
-	var cutOff atomic.Pointer[error] // finding that out again would take seconds for each
+	var cutOff overlay.CutOffLatch
 	task.Each(left, walksAtOnce, func(i int) {
 		r := &results[i]
-		if known := cutOff.Load(); known != nil {
-			r.Err = *known
+		if r.Err = cutOff.Err(); r.Err != nil {
 			return
 		}
 		r.Copies, r.Err = d.spread(ctx, keys[i], func(ctx context.Context, c *kbucket.Contact) error {
 			_, err := d.tell(ctx, c, announcement{keys[i : i+1], self})
 			return err
 		})
-		if errors.Is(r.Err, overlay.ErrCutOff) {
-			cutOff.Store(new(r.Err))
-		}
+		cutOff.Note(r.Err)
 	})
 	var announced []string
 	for i, r := range results {
@@ -155,7 +151,7 @@ func (d *DHT) announceTogether(ctx context.Context, keys []string, self *kbucket
 
 // ProvideLocally makes this node name itself when it is asked for providers of some keys.
 func (d *DHT) ProvideLocally(keys ...string) error {
-	return d.Store.PutProvider(d.Network.Self(), d.Store.Now().Add(recordLife), keys...)
+	return d.Store.PutProvider(d.Network.Self(), d.Store.Now().Add(RecordLife), keys...)
 }
 
 // Provide announces some keys now, and again for as long as the node runs.

@@ -3,6 +3,7 @@ package overlay
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -11,6 +12,26 @@ import (
 // ErrCutOff means that too few of the servers that a node expects can be
 // reached for it to speak for the swarm.
 var ErrCutOff = errors.New("cut off from the swarm")
+
+// CutOffLatch lets the jobs of one batch share the news of being cut off, which
+// would take each of them seconds to find out. The zero value has none, and it is
+// safe for concurrent use.
+type CutOffLatch struct{ err atomic.Pointer[error] }
+
+// Note keeps err if it is ErrCutOff.
+func (l *CutOffLatch) Note(err error) {
+	if errors.Is(err, ErrCutOff) {
+		l.err.Store(new(err))
+	}
+}
+
+// Err returns what was kept, or nil.
+func (l *CutOffLatch) Err() error {
+	if err := l.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
 
 // Expects reports whether the node was given or has ever known a server that
 // did not leave in good order.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ringkad/ringkad/internal/ledger"
+	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
@@ -69,12 +70,13 @@ func (r *Replicas) resendRetired(ctx context.Context) {
 	notes := r.shares.notes.Section(retiredNotes)
 	for first := true; first || task.Sleep(ctx, resendRetry); first = false {
 		err := eachShare(notes, func(names []string, page []*protocol.Entry) error {
+			var cutOff overlay.CutOffLatch
 			failures := task.Map(page, jobsAtOnce, func(e *protocol.Entry) error {
 				j := &job{call: protocol.Read{Key: e.Key, Subkey: e.Subkey, Publisher: e.Publisher, NoValues: true}}
 				if !e.KeepUntil.After(r.Store.Now()) {
 					return nil
 				}
-				return r.write(ctx, &parcel{job: j, entry: e})
+				return r.write(ctx, &parcel{job: j, entry: e}, &cutOff)
 			})
 			var sent []string
 			for i, err := range failures {

@@ -127,17 +127,15 @@ func (r *Replicas) readAll(ctx context.Context, jobs []*job) int {
 		r.readBundled(ctx, healthy(jobs))
 	}
 	var bytes atomic.Int64
-	var cutOff atomic.Pointer[error] // finding that out again would take seconds for each
+	var cutOff overlay.CutOffLatch
 	return task.While(jobs, jobsAtOnce, func(j *job) bool {
-		if known := cutOff.Load(); known != nil && j.found == nil {
-			j.cutOff, j.found = *known, r.readOwn(ctx, j)
+		if known := cutOff.Err(); known != nil && j.found == nil {
+			j.cutOff, j.found = known, r.readOwn(ctx, j)
 		}
 		if j.err == nil {
 			j.err = r.readNarrowing(ctx, j)
 		}
-		if j.cutOff != nil {
-			cutOff.Store(new(j.cutOff))
-		}
+		cutOff.Note(j.cutOff)
 		for _, record := range j.Records {
 			bytes.Add(int64(len(record.Value) + recordBytes))
 		}
@@ -247,9 +245,10 @@ func (r *Replicas) writeAll(ctx context.Context, jobs []*job) {
 	if len(parcels) >= overlay.DealFrom {
 		r.writeBundled(ctx, parcels)
 	}
+	var cutOff overlay.CutOffLatch
 	task.Each(parcels, jobsAtOnce, func(p *parcel) {
 		if !p.stored {
-			p.err = r.write(ctx, p)
+			p.err = r.write(ctx, p, &cutOff)
 		}
 		if p.stored {
 			r.memory.remember(r.Store.Now(), ledger.RecordOf(p.entry))

@@ -22,9 +22,12 @@ var ErrUncertain = errors.New("it may still take effect")
 // write stores a parcel by a walk, and returns once a majority has it on disk. A
 // holder that fails is replaced by the next closest server. The walk then goes on
 // until R have answered.
-func (r *Replicas) write(ctx context.Context, p *parcel) error {
+func (r *Replicas) write(ctx context.Context, p *parcel, cutOff *overlay.CutOffLatch) error {
 	var maybeStored bool
 	err := r.operate(ctx, func() (tail func(context.Context), err error) {
+		if err := cutOff.Err(); err != nil {
+			return nil, err
+		}
 		seeds := p.job.seeds
 		if seeds == nil {
 			rd, err := r.gather(ctx, p.job.call, p.job.floor, func(*reading) bool { return true })
@@ -37,6 +40,7 @@ func (r *Replicas) write(ctx context.Context, p *parcel) error {
 		maybeStored, err = r.await(ctx, w, p)
 		return func(ctx context.Context) { _ = w.Finish(ctx) }, err
 	})
+	cutOff.Note(err)
 	if p.stored = err == nil; err != nil && (maybeStored || p.sent) {
 		return fmt.Errorf("%w; %w", err, ErrUncertain)
 	}

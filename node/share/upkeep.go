@@ -49,7 +49,7 @@ func (s *Service) check(ctx context.Context) (err error) {
 		s.mu.Lock()
 		announced, known := s.announced[c.Root]
 		s.mu.Unlock()
-		if c.Problem != "" && (announced || !known) && !s.serves(c.Root) {
+		if c.Problem != "" && (announced || !known) && !s.catalog.Serves(c.Root) {
 			s.log.Warn("a share is no longer served", "cid", c.Root, "problem", c.Problem)
 			err = errors.Join(err, s.withdraw(ctx, c.Root))
 		}
@@ -57,15 +57,11 @@ func (s *Service) check(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Service) serves(root cid.Cid) bool {
-	return slices.ContainsFunc(s.catalog.List(), func(c catalog.Share) bool { return c.Root == root && c.Problem == "" })
-}
-
 // announce and withdraw each look again at whether root is served, since the
 // other may have come between.
 func (s *Service) announce(ctx context.Context, root cid.Cid) error {
 	return s.announcing.Do(ctx, root, func() error {
-		if !s.serves(root) {
+		if !s.catalog.Serves(root) {
 			return nil
 		}
 		_, err := s.node.Announce(ctx, root)
@@ -77,7 +73,7 @@ func (s *Service) announce(ctx context.Context, root cid.Cid) error {
 func (s *Service) withdraw(ctx context.Context, root cid.Cid) error {
 	ctx = context.WithoutCancel(ctx) // or the node would announce it for ever
 	return s.announcing.Do(ctx, root, func() error {
-		if s.serves(root) {
+		if s.catalog.Serves(root) {
 			return nil
 		}
 		s.note(root, false)
