@@ -66,13 +66,13 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	undo = append(undo, n.store.Close)
-	if err := keepPrivate(n.store, config.SwarmKey != nil); err != nil {
-		return nil, err
-	}
 	state, err := member.LoadState(config.DataDir, swarm, n.store.Bytes() > 0)
 	if errors.Is(err, member.ErrOtherSwarm) {
 		return nil, invalid(err)
 	} else if err != nil {
+		return nil, err
+	}
+	if err := checkPrivacy(n.store, state, config.SwarmKey); err != nil {
 		return nil, err
 	}
 	if config.Found {
@@ -88,6 +88,9 @@ func New(ctx context.Context, config Config) (_ *Node, err error) {
 	key := n.host.Peerstore().PrivKey(n.host.ID())
 	if key == nil {
 		return nil, invalid(fmt.Errorf("the host's peerstore lacks the private key of %s", n.host.ID()))
+	}
+	if err := markPrivacy(n.store, state, config.SwarmKey); err != nil {
+		return nil, err
 	}
 	validators := record.NamespacedValidator{"pk": record.PublicKeyValidator{}, "ipns": ipns.Validator{KeyBook: n.host.Peerstore()}}
 	maps.Copy(validators, config.Validators)

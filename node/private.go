@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ringkad/ringkad/internal/member"
 	"github.com/ringkad/ringkad/storage"
 )
 
@@ -51,17 +52,23 @@ func ReadSwarmKey(path string) (*SwarmKey, error) {
 	return &SwarmKey{func() []byte { return secret }}, nil
 }
 
-// keepPrivate marks the store of a private swarm, and refuses to open one to all.
-func keepPrivate(store *storage.Store, private bool) error {
-	notes := store.Notebook("swarm")
-	mark, err := notes.Get("private")
-	switch {
-	case err != nil:
-		return err
-	case mark != nil && !private:
+// A private swarm's folder is marked in its store and in its state, since either
+// may be moved aside.
+const privacyNotebook, privacyNote = "swarm", "private"
+
+// checkPrivacy refuses to open the folder of a private swarm to all.
+func checkPrivacy(store *storage.Store, state *member.State, key *SwarmKey) error {
+	mark, err := store.Notebook(privacyNotebook).Get(privacyNote)
+	if err == nil && key == nil && (mark != nil || state.Private) {
 		return invalid(errors.New("the data folder belongs to a private swarm, and would serve its data to anyone: give the swarm key, or use another folder"))
-	case mark == nil && private:
-		return notes.Put("private", []byte{1})
 	}
-	return nil
+	return err
+}
+
+// markPrivacy comes last before the node joins, so that a start which fails changes nothing.
+func markPrivacy(store *storage.Store, state *member.State, key *SwarmKey) error {
+	if state.Private = key != nil; key == nil {
+		return nil
+	}
+	return store.Notebook(privacyNotebook).Put(privacyNote, []byte{1})
 }

@@ -52,16 +52,27 @@ func TestAPrivateSwarmAnswersNobodyElse(t *testing.T) {
 }
 
 func TestAPrivateFolderIsNeverOpenedToAll(t *testing.T) {
-	key, _ := newSwarmKey(t)
-	simulate(t, testnet.Config{Peers: 1, Dir: t.TempDir(), Adjust: func(_ int, c *node.Config) { c.SwarmKey = key }}, func(w world) {
+	secret, _ := newSwarmKey(t)
+	dir, swarm := t.TempDir(), ""
+	var key *node.SwarmKey
+	simulate(t, testnet.Config{Peers: 1, Dir: dir, Adjust: func(_ int, c *node.Config) { c.SwarmKey, c.Swarm = key, swarm }}, func(w world) {
+		restart := func(with *node.SwarmKey, in string) error {
+			w.ok(w.Stop(0))
+			key, swarm = with, in
+			return w.Restart(w.t.Context(), 0)
+		}
 		w.put(0, "k", "v")
-		w.ok(w.Stop(0))
-		member := key
-		key = nil
-		w.is(w.Restart(w.t.Context(), 0), node.ErrInvalid)
-		key = member
-		w.ok(w.Restart(w.t.Context(), 0))
+		w.is(restart(secret, "another"), node.ErrInvalid)
+		w.ok(restart(nil, "")) // a start that failed has left no mark
+		w.ok(restart(secret, ""))
+		w.is(restart(nil, ""), node.ErrInvalid)
+		w.ok(os.Remove(filepath.Join(dir, "0", "state.json")))
+		w.is(restart(nil, ""), node.ErrInvalid)
+		w.ok(restart(secret, ""))
 		w.expect(0, "k", "v")
+		w.ok(w.Stop(0))
+		w.ok(os.RemoveAll(filepath.Join(dir, "0", "store")))
+		w.is(restart(nil, ""), node.ErrInvalid)
 	})
 }
 

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
@@ -31,18 +33,26 @@ other: to anyone else they send nothing that can be read, and they answer nothin
 
 // privateFlags are those of "peer run" that keep others out.
 type privateFlags struct {
-	swarmKey   *node.SwarmKey
+	swarmKey   *string
 	publishers []string
 }
 
 func (f *privateFlags) register(cmd *cobra.Command) {
-	cmd.Flags().Var(parsed[*node.SwarmKey]{&f.swarmKey, node.ReadSwarmKey}, "swarm-key", "talk only to peers that have the secret in this `file`; \"peer swarm-key\" makes one")
+	// It is read later, since a flag's error quotes its value, which may be the secret itself.
+	cmd.Flags().Var(parsed[*string]{&f.swarmKey, func(path string) (*string, error) { return &path, nil }}, "swarm-key", "talk only to peers that have the secret in this `file`; \"peer swarm-key\" makes one")
 	cmd.Flags().StringSliceVar(&f.publishers, "allow-publisher", nil, "hold and read only the entries of the publisher with this `id`; may be repeated")
 	_ = cmd.RegisterFlagCompletionFunc("swarm-key", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)) // fails only for an unknown flag
 }
 
-func (f *privateFlags) apply(config *node.Config) error {
-	config.SwarmKey = f.swarmKey
+func (f *privateFlags) apply(config *node.Config) (err error) {
+	if f.swarmKey != nil {
+		config.SwarmKey, err = node.ReadSwarmKey(*f.swarmKey)
+	}
+	if unread, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("--swarm-key takes the path of a file, not the secret, and this one cannot be read: %w", unread.Err)
+	} else if err != nil {
+		return err
+	}
 	for _, text := range given(f.publishers) {
 		id, err := api.ParsePeer(text)
 		if err != nil {

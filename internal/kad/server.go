@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// recordLife is how long the specification has a server keep a provider or
+	// RecordLife is how long the specification has a server keep a provider or
 	// value record.
-	recordLife = 48 * time.Hour
+	RecordLife = 48 * time.Hour
 	// providersPerReply bounds a reply. Each server picks its own at random.
 	providersPerReply = 256
 
@@ -109,7 +109,7 @@ func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
 	if i < 0 || !request.Providers[i].Dialable() {
 		return errors.New("a peer can announce only itself, and with an address")
 	}
-	return d.Store.PutProvider(request.Providers[i], d.Store.Now().Add(recordLife), request.Key)
+	return d.Store.PutProvider(request.Providers[i], d.Store.Now().Add(RecordLife), request.Key)
 }
 
 // providers lists ourselves at our present addresses, not the recorded ones.
@@ -127,7 +127,7 @@ func (d *DHT) keepRecord(r protocol.Record, sender peer.ID) error {
 	if err := d.CheckRecord(r); err != nil {
 		return err
 	}
-	return d.Store.PutRecord(r, sender, d.Store.Now().Add(recordLife), func(held []byte) bool {
+	return d.Store.PutRecord(r, sender, d.Store.Now().Add(RecordLife), func(held []byte) bool {
 		return d.Validators.Validate(r.Key, held) == nil && d.beats(r.Key, held, r.Value)
 	})
 }

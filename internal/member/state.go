@@ -41,6 +41,8 @@ type State struct {
 	// Local says that the node founded its swarm, or joined it on loopback or a
 	// LAN, where AutoNAT has nothing to say.
 	Local bool `json:"local"`
+	// Private says that the node has had a swarm key.
+	Private bool `json:"private,omitempty"`
 	// Ports has the last port of each transport of the node's own host.
 	Ports   map[string]string `json:"ports"`
 	Peers   savedOverlay      `json:"peers"`

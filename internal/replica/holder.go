@@ -117,7 +117,7 @@ func (r *Replicas) readPage(call protocol.Read, room int, local bool, reply *pro
 			reply.Next = last.Address()
 			return false
 		}
-		if last = e; !call.Covers(e) {
+		if last = e; !call.Covers(e) || !r.Publishers.Allow(e.Publisher) {
 			room -= skipBytes
 			return true
 		}
@@ -139,7 +139,7 @@ func (r *Replicas) fetchPage(call protocol.Fetch, reply *protocol.Reply) error {
 		if err != nil {
 			return err
 		}
-		if e != nil {
+		if e != nil && r.Publishers.Allow(e.Publisher) {
 			reply.Entries, size = append(reply.Entries, e), size+e.Size()
 		}
 	}

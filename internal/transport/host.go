@@ -109,7 +109,8 @@ func NewHost(c HostConfig) (host.Host, error) {
 		MultiaddrResolver: names, AddrsFactory: announcing(c.Announce),
 		Relay: c.Relays, EnableHolePunching: c.Relays, HolePunchingOptions: []holepunch.Option{holepunch.WithAddrFilter(publicPunches{})},
 		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.
-		AutoNATConfig: config.AutoNATConfig{EnableService: c.ListenUDP == nil},
+		// For a host that is said to be private, libp2p would open it and never close it.
+		AutoNATConfig: config.AutoNATConfig{EnableService: c.ListenUDP == nil && c.Reachability != network.ReachabilityPrivate},
 	}
 	if c.Reachability != network.ReachabilityUnknown {
 		host.ForceReachability = &c.Reachability

@@ -11,6 +11,7 @@ import (
 	"github.com/ipfs/boxo/ipns"
 	"github.com/libp2p/go-libp2p/core/crypto"
 
+	"github.com/ringkad/ringkad/internal/kad"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -39,12 +40,12 @@ func successor(last uint64, now time.Time) (uint64, error) {
 }
 
 // whyStop returns the reason not to republish p, or "". Under a contested key a record
-// that has expired may have been replaced by one that has too, and left no trace.
+// that the servers have dropped may have been replaced by one that left no trace either.
 func (p publication) whyStop(theirs Record, contested bool, now time.Time) string {
 	switch {
 	case theirs.Sequence > p.Sequence, theirs.Sequence == p.Sequence && (theirs.Value == nil || theirs.Value.String() != p.Value.String()):
 		return "another peer has published it since"
-	case contested && theirs.Sequence < p.Sequence && !now.Before(p.Expires):
+	case contested && theirs.Sequence < p.Sequence && !now.Before(p.Expires.Add(min(0, kad.RecordLife-p.lifetime))):
 		return "it expired while this peer was away, and may have been replaced; publish it again"
 	}
 	return ""
