@@ -74,3 +74,10 @@ func (in *inbox) take() (m mail) {
 	m, in.mail = in.mail, mail{}
 	return m
 }
+
+func (in *inbox) takeEntries() (entries []*protocol.Entry) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	entries, in.entries, in.bytes = in.entries, nil, 0
+	return entries
+}

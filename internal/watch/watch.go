@@ -133,9 +133,27 @@ func (w *watch) show(state Kind, err error) error {
 	return w.emit([]Event{{Kind: state}}, err)
 }
 
-func (w *watch) compareAll(ctx context.Context, holders []*kbucket.Contact) (err error) {
+// compareAll takes what some holders have and the view lacks. It asks them all at
+// once, and reads what was pushed meanwhile first, so that no event waits long.
+func (w *watch) compareAll(ctx context.Context, holders []*kbucket.Contact) error {
+	if len(holders) == 0 {
+		return nil
+	}
+	theirs := task.Map(holders, len(holders), func(holder *kbucket.Contact) []protocol.Fingerprint {
+		reply, err := w.Call(ctx, holder, protocol.Compare{Ranges: []kbucket.Prefix{w.position.Prefix(kbucket.MaxPrefixBits)}})
+		if err != nil {
+			return nil
+		}
+		return reply.Fingerprints
+	})
+	before := w.view.fingerprint
+	err := w.take(ctx, nil, w.inbox.takeEntries())
 	for i := 0; i < len(holders) && err == nil; i++ {
-		err = w.compare(ctx, holders[i])
+		if len(theirs[i]) != 1 {
+			w.doubtAgain(holders[i])
+		} else if theirs[i][0] != before && theirs[i][0] != w.view.fingerprint {
+			err = w.readFrom(ctx, holders[i])
+		}
 	}
 	return err
 }
@@ -169,23 +187,17 @@ func (w *watch) take(ctx context.Context, holder *kbucket.Contact, entries []*pr
 	return nil
 }
 
-// compare takes what a holder has and the view lacks.
-func (w *watch) compare(ctx context.Context, holder *kbucket.Contact) error {
-	reply, err := w.Call(ctx, holder, protocol.Compare{Ranges: []kbucket.Prefix{w.position.Prefix(kbucket.MaxPrefixBits)}})
-	if err == nil && len(reply.Fingerprints) == 1 && reply.Fingerprints[0] == w.view.fingerprint {
-		return nil
-	}
-	// A liar cannot keep the watch paging for ever.
-	for call, pages := w.call, 0; err == nil && pages < maxPages; pages++ {
-		if reply, err = w.Call(ctx, holder, call); err == nil {
-			if err := w.take(ctx, holder, reply.Entries); err != nil || !call.Precedes(call.After, reply.Next) {
-				return err
-			}
-			call.After = reply.Next
+// readFrom takes all of a holder's pages. A liar cannot keep it paging for ever.
+func (w *watch) readFrom(ctx context.Context, holder *kbucket.Contact) error {
+	for call, pages := w.call, 0; pages < maxPages; pages++ {
+		reply, failure := w.Call(ctx, holder, call)
+		if failure != nil {
+			w.doubtAgain(holder)
+			break
+		} else if err := w.take(ctx, holder, reply.Entries); err != nil || !call.Precedes(call.After, reply.Next) {
+			return err
 		}
-	}
-	if err != nil {
-		w.doubtAgain(holder)
+		call.After = reply.Next
 	}
 	return nil
 }
