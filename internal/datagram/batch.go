@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
+	"syscall"
 
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
@@ -16,10 +17,23 @@ const (
 	controlBytes           = 128
 )
 
+// systemSocket is a *net.UDPConn, or one with a say in what it sends. Reads go
+// straight to its descriptor.
+type systemSocket interface {
+	net.PacketConn
+	net.Conn
+	syscall.Conn
+	buffered
+	ReadMsgUDP(b, oob []byte) (n, oobn, flags int, addr *net.UDPAddr, err error)
+	WriteMsgUDP(b, oob []byte, addr *net.UDPAddr) (n, oobn int, err error)
+	WriteMsgUDPAddrPort(b, oob []byte, addr netip.AddrPort) (n, oobn int, err error)
+	WriteToUDPAddrPort(b []byte, addr netip.AddrPort) (int, error)
+}
+
 // systemConn is a real socket. QUIC keeps its own offloads on it, and gains the
 // one for receiving.
 type systemConn struct {
-	*net.UDPConn
+	systemSocket
 	batches *ipv4.PacketConn // its batches are the same for IPv6
 	socket  *socket
 
@@ -32,7 +46,7 @@ type systemConn struct {
 }
 
 func (c *systemConn) ReadFrom(b []byte) (int, net.Addr, error) {
-	return c.socket.readFrom(c.UDPConn, b)
+	return c.socket.readFrom(c.systemSocket, b)
 }
 
 // ReadBatch returns once it has a packet for QUIC.
@@ -59,7 +73,7 @@ func (c *systemConn) ReadBatch(messages []ipv4.Message, flags int) (kept int, er
 
 func (c *systemConn) read(flags int) error {
 	if c.reads == nil {
-		joinPackets(c.UDPConn)
+		joinPackets(c.systemSocket)
 		for range readsAtOnce {
 			c.reads = append(c.reads, ipv4.Message{Buffers: [][]byte{make([]byte, readBytes)}, OOB: make([]byte, controlBytes)})
 		}
@@ -112,5 +126,5 @@ func (c *systemConn) write(b []byte, to netip.AddrPort, from netip.Addr) {
 
 func (c *systemConn) Close() error {
 	c.socket.withdraw()
-	return c.UDPConn.Close()
+	return c.systemSocket.Close()
 }

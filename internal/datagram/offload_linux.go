@@ -2,13 +2,12 @@ package datagram
 
 import (
 	"encoding/binary"
-	"net"
 
 	"golang.org/x/sys/unix"
 )
 
 // joinPackets has the system hand over a run of one sender's packets in one read.
-func joinPackets(conn *net.UDPConn) {
+func joinPackets(conn systemSocket) {
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			_ = unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_GRO, 1) // an old kernel goes on without

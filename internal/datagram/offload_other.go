@@ -2,8 +2,6 @@
 
 package datagram
 
-import "net"
-
-func joinPackets(*net.UDPConn) {}
+func joinPackets(systemSocket) {}
 
 func segmentSize([]byte) int { return 0 }

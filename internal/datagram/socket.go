@@ -34,8 +34,8 @@ func (p path) send(b []byte) { p.socket.write(b, p.remote, p.local) }
 func (e *Endpoint) Share(conn net.PacketConn) net.PacketConn {
 	s := &socket{endpoint: e, local: addrOf(conn.LocalAddr()).Addr(), port: addrOf(conn.LocalAddr()).Port()}
 	var shared net.PacketConn
-	if udp, ok := conn.(*net.UDPConn); ok {
-		system := &systemConn{UDPConn: udp, batches: ipv4.NewPacketConn(udp), socket: s}
+	if udp, ok := conn.(systemSocket); ok {
+		system := &systemConn{systemSocket: udp, batches: ipv4.NewPacketConn(udp), socket: s}
 		shared, s.write = system, system.write
 	} else {
 		plain := &plainConn{conn, s}
