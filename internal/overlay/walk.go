@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
@@ -77,10 +76,8 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 	seeds, reserve, outlook := q.Seeds, 0, lookup.Outlook{Most: q.Opening, Majority: q.Majority, Whole: o.swept.Load()}
 	var step time.Duration
 	if seeds == nil {
-		// Spares start the walk near its target; members are there if those are stale.
 		o.mu.Lock()
-		seeds = o.table.Seeds(&w.target, 3*kbucket.K/2, time.Now())
-		seeds = append(seeds, slices.DeleteFunc(o.table.Closest(&w.target, 2*kbucket.K), func(c *kbucket.Contact) bool { return slices.Contains(seeds, c) })...)
+		seeds = lookup.Seeds(o.table, &w.target, time.Now())
 		reserve, outlook.SwarmSize, step = o.pace.Reserve(q.Width), o.table.SwarmSize(), o.pace.Median()
 		o.mu.Unlock()
 	}
@@ -102,16 +99,13 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 // delay returns how long c will probably take to answer, given a usual step.
 func (o *Overlay) delay(c *kbucket.Contact, step time.Duration) time.Duration {
 	if c.ID() == o.config.Self {
-		return min(step, 1)
-	} else if step = cmp.Or(o.Standing(c).LeastRTT, step); o.config.Network.Direct(c) {
-		return step
+		return lookup.OwnDelay(step)
 	}
-	return 2 * step
+	return lookup.Delay(o.Standing(c), step, o.config.Network.Direct(c))
 }
 
 func (w *Walk[R]) patience(c *kbucket.Contact) lookup.Patience {
-	p, extra := w.overlay.Patience(c, w.query.Care), w.query.Allowance
-	return lookup.Patience{Slow: p.Slow + extra, GiveUp: p.GiveUp + extra, Timeout: p.Timeout + extra}
+	return w.overlay.Patience(c, w.query.Care).Plus(w.query.Allowance)
 }
 
 // Steps yields every change until the walk is done, ctx ends or the overlay

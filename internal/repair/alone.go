@@ -28,33 +28,20 @@ func (r *Repairer) CatchUp(ctx context.Context) error {
 	return nil
 }
 
-// repairAlone compares with each partner what both should hold. Widely, it
-// compares all that we should hold with every neighbour, since the former
-// holders may be anywhere near.
+// repairAlone compares with each partner what both should hold, or, widely, with the
+// former holders all that we should.
 func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
 	p := r.placement()
 	self := p.Index(r.Self().ID())
-	partners := p.Members
+	sources := p.Partners(self)
 	if widely {
-		partners = placement.Inside(kbucket.Prefix{}, append(r.Servers.Closest(r.Servers.Position(), kbucket.K, ""), partners...)...)
-	}
-	var sources []*protocol.Source
-	for i, c := range partners {
-		if widely {
-			i = self
-		}
-		if ranges := p.Shared(self, i); c.ID() != r.Self().ID() && len(ranges) > 0 {
-			sources = append(sources, &protocol.Source{From: c, Ranges: ranges})
-		}
+		sources = p.FormerHolders(self, r.Servers.Closest(r.Servers.Position(), kbucket.K, ""))
 	}
 	// All are asked at once, so that the dead cost one wait between them.
-	task.Each(sources, protocol.MaxRing, func(s *protocol.Source) { s.Ranges = r.differing(ctx, *s) })
-	// Nearest first: they share the most with us.
-	slices.SortFunc(sources, func(a, b *protocol.Source) int {
-		return r.Servers.Position().Compare(a.From.Position(), b.From.Position())
-	})
-	for _, s := range sources {
-		_, err := r.pull(ctx, *s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
+	for _, s := range task.Map(sources, protocol.MaxRing, func(s protocol.Source) protocol.Source {
+		return protocol.Source{From: s.From, Ranges: r.differing(ctx, s)}
+	}) {
+		_, err := r.pull(ctx, s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
 		r.logged(ctx, err) // the other partners hold the same entries
 	}
 	r.count(func(s *Stats) { s.AloneRounds, s.LastRound = s.AloneRounds+1, time.Now() })

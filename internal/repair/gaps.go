@@ -4,13 +4,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
 )
 
 const (
 	maxGaps = 1 << 16
 	// gapLife spans two of the comparisons that would find a gap again.
-	gapLife = 2*aloneEvery + roundEvery
+	gapLife = 2*placement.AloneEvery + placement.RoundEvery
 )
 
 // gaps remembers the keys of entries that we have seen and could not store, so

@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/ring"
@@ -24,13 +22,6 @@ import (
 )
 
 const (
-	// roundEvery is the longest pause between rounds. A join or a death starts one at once.
-	roundEvery = time.Minute
-	// aloneEvery is how often a member repairs by itself even with a
-	// coordinator, which may be idle or lying.
-	aloneEvery = 4 * time.Minute
-	// settle lets changes that come together share a round.
-	settle = 300 * time.Millisecond
 	// handOverWait bounds the hand-over of a server that is stopping.
 	handOverWait = 5 * time.Second
 	resignWait   = time.Second
@@ -190,32 +181,21 @@ func (r *Repairer) placement() *placement.Placement {
 
 // keepRepaired is the one goroutine that starts repairs.
 func (r *Repairer) keepRepaired(ctx context.Context) {
-	var last outlook
-	var lastRound time.Time
-	lastAlone, surplus := time.Now(), &shedder{Repairer: r}
-	for r.due.Wait(ctx, max(time.Until(lastRound.Add(roundEvery)), 0)) && task.Sleep(ctx, settle) {
+	cadence, surplus := placement.NewCadence(time.Now()), &shedder{Repairer: r}
+	for r.due.Wait(ctx, cadence.Pause(time.Now())) && task.Sleep(ctx, placement.Settle) {
 		status := r.Ring()
 		region, servers := r.neighbourhood()
-		now := outlook{status.Coordinator, protocol.RosterHash(status.Members), protocol.RosterHash(placement.Inside(region, servers...))}
-		if now == last && time.Since(lastRound) < roundEvery {
-			continue // the change was in another ring
+		if !cadence.Begin(status.Outlook(placement.Inside(region, servers...)), time.Now()) {
+			continue
 		}
-		last, lastRound = now, time.Now()
 		if status.Coordinator == r.Self().ID() {
 			r.lead(ctx, status)
 		}
-		if status.Coordinator == "" || time.Since(lastAlone) >= aloneEvery {
-			lastAlone = time.Now()
+		if cadence.BeginAlone(time.Now()) {
 			r.logged(ctx, r.repairAlone(ctx, false))
 		}
 		r.logged(ctx, surplus.pass(ctx))
 	}
-}
-
-// outlook is what decides whether a round is needed before its time.
-type outlook struct {
-	coordinator     peer.ID
-	roster, inTable uint64
 }
 
 func (r *Repairer) logged(ctx context.Context, err error) {

@@ -3,7 +3,6 @@ package repair
 import (
 	"context"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/placement"
@@ -13,43 +12,31 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
-// maxPasses bounds a round. It goes on while entries move, since a sender may
-// itself have lacked some, and while a member has yet to hear of the roster.
-const maxPasses = 4
-
 // lead runs one round as coordinator.
 func (r *Repairer) lead(ctx context.Context, status ring.Status) {
-	p, hash := placement.New(status.Prefix, status.Members...), protocol.RosterHash(status.Members)
-	members := make([]int, len(p.Members))
-	for i := range members {
-		members[i] = i
-	}
-	for pass, again := 0, len(members) > 1; again && pass < maxPasses; pass++ {
-		if pass > 0 && !task.Sleep(ctx, settle) || protocol.RosterHash(r.Ring().Members) != hash {
+	round, hash := placement.NewRound(status.Prefix, status.Members), protocol.RosterHash(status.Members)
+	for round.Again() {
+		if round.Passes > 0 && !task.Sleep(ctx, placement.Settle) || protocol.RosterHash(r.Ring().Members) != hash {
 			return // the change starts a round of its own
 		}
-		reports := make([][]protocol.Fingerprint, len(members))
-		var unsettled atomic.Bool
-		task.Each(members, protocol.MaxRing, func(i int) {
+		plan := round.Orders(task.Map(round.Members, protocol.MaxRing, func(c *kbucket.Contact) *protocol.Reply {
 			var reply *protocol.Reply
-			err := r.Servers.Check(ctx, p.Members[i], func(ctx context.Context) (err error) {
-				reply, err = r.Ask(ctx, p.Members[i], protocol.Report{RosterHash: hash})
+			if r.Servers.Check(ctx, c, func(ctx context.Context) (err error) {
+				reply, err = r.Ask(ctx, c, protocol.Report{RosterHash: hash})
 				return err
-			})
-			if err == nil && !reply.Behind && len(reply.Fingerprints) == len(members) {
-				reports[i] = reply.Fingerprints
-			} else if err == nil {
-				unsettled.Store(true)
+			}) != nil {
+				return nil
 			}
-		})
-		plan := p.Plan(reports, rand.Uint64())
-		task.Each(members, protocol.MaxRing, func(i int) {
-			// The first pass goes on regardless: it may have drawn a sender with nothing new.
-			if len(plan[i]) > 0 && (r.order(ctx, p.Members[i], plan[i]...) > 0 || pass == 0) {
-				unsettled.Store(true)
+			return reply
+		}), rand.Uint64())
+		for _, pulled := range task.Map(round.Members, protocol.MaxRing, func(c *kbucket.Contact) int {
+			if sources := plan[round.Index(c.ID())]; len(sources) > 0 {
+				return r.order(ctx, c, sources...)
 			}
-		})
-		again = unsettled.Load()
+			return 0
+		}) {
+			round.Pulled(pulled)
+		}
 	}
 	r.count(func(s *Stats) { s.Rounds, s.LastRound = s.Rounds+1, time.Now() })
 }

@@ -14,17 +14,14 @@ import (
 )
 
 const (
-	// keepSurplus is how long a copy stays after others have confirmed theirs.
-	// They may be lying, and under churn it is often needed again.
-	keepSurplus = 10 * time.Minute
-	// maxConfirmed bounds the copies that wait out keepSurplus at one time.
+	// maxConfirmed bounds the copies that wait out KeepSurplus at one time.
 	maxConfirmed = 200_000
 	surplusPage  = 1024
 )
 
 // shedder passes on the entries that are not ours to hold, and then deletes
 // them. A copy goes only when R strictly closer servers have each confirmed that
-// version or a newer one, twice, keepSurplus apart. Were any R to do, servers
+// version or a newer one, twice, KeepSurplus apart. Were any R to do, servers
 // could delete on each other's word until no copy was left.
 type shedder struct {
 	*Repairer
@@ -49,7 +46,7 @@ func (s *shedder) pass(ctx context.Context) error {
 				if surplus++; waiting {
 					s.confirmed[stamp.Version.Digest] = since
 				}
-				if !waiting || time.Since(since) >= keepSurplus {
+				if !waiting || time.Since(since) >= placement.KeepSurplus {
 					page = append(page, stamp)
 				}
 				more = len(page) == surplusPage
@@ -107,11 +104,7 @@ func (s *shedder) holdersAround(ctx context.Context, mine *placement.Placement, 
 	if err := w.Finish(ctx); err != nil {
 		return nil, err
 	}
-	closest, bits := w.Answered(), 0
-	if len(closest) >= placement.R {
-		bits = min(key.CommonBits(closest[placement.R-1].Position()), kbucket.MaxPrefixBits)
-	}
-	return placement.New(key.Prefix(bits), closest...), nil
+	return placement.Around(key, w.Answered()), nil
 }
 
 // confirmations counts, for each copy, its holders that are closer than we are
@@ -122,8 +115,7 @@ func (s *shedder) confirmations(ctx context.Context, p *placement.Placement, sta
 	task.Each(p.Members, protocol.MaxRing, func(c *kbucket.Contact) {
 		i := p.Index(c.ID())
 		theirs := slices.DeleteFunc(slices.Clone(stamps), func(stamp protocol.Stamp) bool {
-			key := stamp.Address.Position()
-			return !p.Holds(i, key) || key.Compare(c.Position(), s.Servers.Position()) >= 0
+			return !p.Relieves(i, s.Servers.Position(), stamp.Address.Position())
 		})
 		held, lacks := s.held(ctx, c, theirs)
 		if lacks && s.order(ctx, c, protocol.Source{From: s.Self(), Ranges: p.Shared(i, i)}) > 0 {
@@ -167,11 +159,10 @@ func (s *shedder) decide(p *placement.Placement, stamps []protocol.Stamp, confir
 		digest := stamp.Version.Digest
 		_, waited := s.confirmed[digest]
 		delete(s.confirmed, digest)
-		switch {
-		case confirmations[stamp.Address] < placement.R:
-		case waited && !p.Crowded(stamp.Address.Position(), swarmSize):
+		switch fate := p.Fate(stamp.Address.Position(), confirmations[stamp.Address], waited, swarmSize); {
+		case fate == placement.Drop:
 			drop = append(drop, stamp)
-		case len(s.confirmed) < maxConfirmed:
+		case fate == placement.Wait && len(s.confirmed) < maxConfirmed:
 			s.confirmed[digest] = time.Now()
 		}
 	}

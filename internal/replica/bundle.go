@@ -11,6 +11,7 @@ import (
 
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -102,7 +103,7 @@ func (r *Replicas) readBundled(ctx context.Context, jobs []*job) {
 			}
 		}
 		allVouch := !slices.ContainsFunc(front, func(c *lookup.Candidate) bool { return !answered(c) || f.behind(c) })
-		if readQuorum(front, f.behind) && (j.address != "" || f.agreed()) && (allVouch || j.satisfied(f, true, r.Store.Now())) {
+		if placement.ReadQuorum(front, f.behind) && (j.address != "" || f.agreed()) && (allVouch || j.satisfied(f, true, r.Store.Now())) {
 			j.found = f
 		}
 	})
@@ -117,7 +118,7 @@ func (r *Replicas) writeBundled(ctx context.Context, parcels []*parcel) {
 	stored := func(a answer) bool { return a.OK && a.Reply.Refusal == "" }
 	for i, holders := range r.deal(ctx, keys, func(i int, _ bool) protocol.Call { return protocol.Write{Entry: parcels[i].entry} }) {
 		p := parcels[i]
-		p.copies, p.holders, p.stored = count(holders, stored), len(holders), majority(holders, stored)
+		p.copies, p.holders, p.stored = count(holders, stored), len(holders), placement.Majority(holders, stored)
 		p.sent = len(holders) == 0 || slices.ContainsFunc(holders, func(a answer) bool { return !a.OK || stored(a) })
 	}
 }

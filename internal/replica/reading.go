@@ -10,6 +10,7 @@ import (
 	"github.com/ringkad/ringkad/internal/ledger"
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -118,7 +119,7 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, floor ledger.
 	revived, deadline := false, time.Now().Add(catchUpWait)
 	for {
 		rd := r.startReading(call, floor, R, lookup.Thorough)
-		quorate := func() bool { return readQuorum(rd.Front(), rd.behind) }
+		quorate := func() bool { return placement.ReadQuorum(rd.Front(), rd.behind) }
 		if err := rd.run(ctx, func() bool { return quorate() && r.connected(r.others(rd.walk)) && enough(rd) }); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -61,7 +62,7 @@ func (r *Replicas) startWriting(e *protocol.Entry, seeds []*kbucket.Contact) *wa
 func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored bool, err error) {
 	confirmed, refusal := map[*lookup.Candidate]bool{}, ""
 	stored := func(c *lookup.Candidate) bool { return confirmed[c] }
-	done := func() bool { return majority(w.Front(), stored) && r.connected(r.others(w)) }
+	done := func() bool { return placement.Majority(w.Front(), stored) && r.connected(r.others(w)) }
 	for step := range w.Steps(ctx) {
 		if step.From != nil {
 			confirmed[step.From], refusal = step.Reply.Refusal == "", cmp.Or(refusal, step.Reply.Refusal)
@@ -76,7 +77,7 @@ func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored b
 	if err == nil {
 		err = r.Judge(ctx, r.others(w))
 	}
-	if err == nil && !majority(w.Front(), stored) {
+	if err == nil && !placement.Majority(w.Front(), stored) {
 		err = fmt.Errorf("only %d of %d holders stored the entry: %s", p.copies, p.holders, cmp.Or(refusal, "the others did not answer"))
 	}
 	refused := func(c *lookup.Candidate) bool { return c.State == lookup.Heard || answered(c) && !stored(c) }
