@@ -1,5 +1,6 @@
 // Package settings fills a command's flags from the environment and from a config
-// file. It knows no flag by name, so a new one needs nothing here.
+// file. It knows no flag by name, so a new one needs nothing here. Other YAML files
+// share its decoding, and its spellings of names and values.
 package settings
 
 import (
@@ -7,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -23,11 +25,6 @@ type Setting struct {
 	Name   string
 	Values []string
 	Origin string // a variable, or a file and line
-}
-
-// flagName lets a name be spelt as a flag, as a variable's end, or in words.
-func flagName(name string) string {
-	return strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimLeft(strings.TrimSpace(name), "-")))
 }
 
 // Flags takes settings in layers, of which an earlier one beats a later one.
@@ -49,7 +46,7 @@ func Over(set *pflag.FlagSet, check func() error) *Flags {
 }
 
 func (f *Flags) lookup(name string) *pflag.Flag {
-	if name = flagName(name); name == "help" {
+	if name = Name(name); name == "help" {
 		return nil
 	}
 	return f.set.Lookup(name)
@@ -142,13 +139,11 @@ func (f *Flags) apply(flag *pflag.Flag, s Setting) error {
 // spell returns a value as a shell would have handed it to the flag.
 func spell(flag *pflag.Flag, text string) (string, error) {
 	if flag.Value.Type() == "bool" {
-		switch strings.ToLower(text) {
-		case "true", "yes", "on", "1":
-			return "true", nil
-		case "false", "no", "off", "0":
-			return "false", nil
+		on, err := ParseSwitch(text)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", flag.Name, err)
 		}
-		return "", fmt.Errorf("%s is true or false, not %.40q", flag.Name, text)
+		return strconv.FormatBool(on), nil
 	}
 	if !strings.HasPrefix(text, "~/") {
 		return text, nil

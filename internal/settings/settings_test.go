@@ -25,7 +25,11 @@ func outcome(file string, variables []string, args ...string) string {
 		return nil
 	})
 	fromEnvironment, unknown := flags.Environment(variables)
-	fromFile, err := read(strings.NewReader(file), "f")
+	var fromFile []Setting
+	document, err := configFile().Read(strings.NewReader(file), "f")
+	if err == nil {
+		fromFile, err = document.settings()
+	}
 	if err := cmp.Or(parseErr, err, flags.Apply(fromEnvironment), flags.Apply(fromFile), flags.Check(), cmd.ValidateFlagGroups()); err != nil {
 		return "error: " + err.Error()
 	}
