@@ -1,14 +1,17 @@
 package testnet
 
 import (
+	"io/fs"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/windows"
 )
 
-// stopSignal is a kill: Windows cannot ask a detached process to stop.
-const stopSignal = syscall.SIGKILL
+// Both signals are a kill: Windows cannot ask a detached process for anything.
+const stopSignal, dumpSignal = syscall.SIGKILL, syscall.SIGKILL
+
+func allocated(file fs.FileInfo) int64 { return file.Size() }
 
 func detached() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.DETACHED_PROCESS}

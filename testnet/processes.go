@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +30,7 @@ const (
 	logFile = "peer.log"
 	// stopWait is how long a peer gets to stop by itself before it is killed.
 	stopWait = 15 * time.Second
+	dumpWait = 2 * time.Second
 	// reapWait is how long to wait for the system to forget a dead process.
 	reapWait    = time.Second
 	processPoll = 5 * time.Millisecond
@@ -44,6 +46,9 @@ type Processes struct {
 	Dir string
 	// Binary is the path of the peer command.
 	Binary string
+	// Faulty starts peers whose sockets obey SetFaults. Like every node with a
+	// ListenUDP, they use no relays and do not notice that the machine has slept.
+	Faulty bool
 }
 
 // Process is the state of one peer.
@@ -83,6 +88,9 @@ func (p Processes) running(i int) bool {
 
 func (p Processes) stopped(i int) bool { return !p.running(i) }
 
+// Live returns the numbers of the running peers.
+func (p Processes) Live() []int { return slices.DeleteFunc(p.Numbers(), p.stopped) }
+
 // Status returns the state of every peer.
 func (p Processes) Status(ctx context.Context) []Process {
 	numbers := p.Numbers()
@@ -109,6 +117,9 @@ func (p Processes) Up(ctx context.Context, n int) error {
 	}
 	if 2*n < min(len(known), placement.R) {
 		return fmt.Errorf("the testnet in %s has %d peers, and %d of them alone would be cut off; start more, or use another folder", p.Dir, len(known), n)
+	}
+	if err := p.writeFaults(Faults{}); err != nil { // those of a testnet that was killed
+		return err
 	}
 	old := slices.DeleteFunc(known, func(i int) bool { return i >= n })
 	err := p.Start(ctx, old...)
@@ -152,17 +163,54 @@ func (p Processes) Kill(ctx context.Context, peers ...int) error {
 	return each(peers, len(peers), func(i int) error { return p.end(ctx, i, os.Kill) })
 }
 
-// Down stops every peer in good order, and keeps their data.
-func (p Processes) Down(ctx context.Context) error {
-	peers := p.Numbers()
-	return each(peers, len(peers), func(i int) error {
-		patient, cancel := context.WithTimeout(ctx, stopWait)
+// Stop ends peers in good order, and returns those that had to be forced. The log
+// of such a peer ends with its goroutines, where the system allows.
+func (p Processes) Stop(ctx context.Context, peers ...int) (hung Peers, err error) {
+	if peers, err = p.check(peers); err != nil {
+		return nil, err
+	}
+	ends := func(ctx context.Context, i int, signal os.Signal, wait time.Duration) bool {
+		patient, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if p.end(patient, i, stopSignal) == nil {
+		return p.end(patient, i, signal) == nil
+	}
+	forced := make([]bool, len(peers))
+	err = each(peers, len(peers), func(i int) error {
+		if ends(ctx, i, stopSignal, stopWait) {
+			return nil
+		}
+		if forced[slices.Index(peers, i)] = true; ends(ctx, i, dumpSignal, dumpWait) {
 			return nil
 		}
 		return p.end(context.WithoutCancel(ctx), i, os.Kill)
 	})
+	for at, i := range peers {
+		if forced[at] {
+			hung = append(hung, i)
+		}
+	}
+	return hung, err
+}
+
+// Down stops every peer and ends the faults. It keeps their data.
+func (p Processes) Down(ctx context.Context) error {
+	healed := p.writeFaults(Faults{}) // first, so that farewells arrive
+	_, err := p.Stop(ctx, p.Numbers()...)
+	return errors.Join(healed, err)
+}
+
+// DiskUse returns the bytes that peer i's folder takes on its disk.
+func (p Processes) DiskUse(i int) (bytes int64) {
+	// Files come and go under a running peer, and one that has gone takes nothing.
+	_ = filepath.WalkDir(p.DataDir(i), func(_ string, file fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := file.Info(); err == nil {
+				bytes += allocated(info)
+			}
+		}
+		return nil
+	})
+	return bytes
 }
 
 func (p Processes) check(peers []int) ([]int, error) {
@@ -173,14 +221,6 @@ func (p Processes) check(peers []int) ([]int, error) {
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(peers))), nil
-}
-
-func count(from, n int) []int {
-	numbers := make([]int, n)
-	for i := range numbers {
-		numbers[i] = from + i
-	}
-	return numbers
 }
 
 // launch starts peers through live ones, or else through the first of them. That
@@ -208,7 +248,7 @@ func (p Processes) launch(ctx context.Context, peers []int, atOnce int) error {
 }
 
 func (p Processes) bootstrap(ctx context.Context) (flags []string) {
-	for _, i := range slices.DeleteFunc(p.Numbers(), p.stopped) {
+	for _, i := range p.Live() {
 		if status, err := (api.Client{Dir: p.DataDir(i)}).Status(ctx); err == nil && len(status.Addrs) > 0 {
 			if flags = append(flags, "--bootstrap="+status.Addrs[0]); len(flags) == bootstrapPeers {
 				break
@@ -234,7 +274,11 @@ func (p Processes) spawn(ctx context.Context, i int, flags []string) error {
 		return err
 	}
 	defer log.Close()
-	args := append([]string{"run", "--data", dir, "--mode", "server", "--listen", "/ip4/127.0.0.1/udp/0/quic-v1"}, flags...)
+	faulty, err := p.prepareFaults(i)
+	if err != nil {
+		return err
+	}
+	args := slices.Concat([]string{"run", "--data", dir, "--mode", "server", "--listen", "/ip4/127.0.0.1/udp/0/quic-v1"}, flags, faulty)
 	cmd := exec.Command(p.Binary, args...) //nolint:noctx // the peer outlives ctx
 	// The user's own settings would send the peer to another swarm.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, settings.Prefix) })

@@ -3,6 +3,7 @@ package testnet
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p/config"
@@ -21,6 +22,9 @@ type Socket struct {
 	drop  func(from, to *net.UDPAddr) bool // may be nil
 	down  atomic.Bool
 	bytes atomic.Int64
+	// A Swarm sets these two for its peers, before it uses the socket.
+	swarm *Swarm
+	peer  int
 }
 
 // Loopback returns a socket on a free UDP port of 127.0.0.1.
@@ -46,7 +50,19 @@ func (s *Socket) ListenUDP(_ string, addr *net.UDPAddr) (net.PacketConn, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &faultyConn{conn, s}, nil
+	if s.swarm != nil {
+		s.swarm.bound(s.peer, addrPort(conn.LocalAddr()))
+	}
+	return &faultyConn{conn, s, newInjector(s.peer, s.rules, func(packet, _ []byte, to netip.AddrPort) {
+		_, _ = conn.WriteTo(packet, net.UDPAddrFromAddrPort(to)) // a failure is one more lost packet
+	})}, nil
+}
+
+func (s *Socket) rules() *rules {
+	if s.swarm == nil {
+		return nil
+	}
+	return s.swarm.rules.Load()
 }
 
 // HostOption puts any libp2p host on the socket, with QUIC as its only transport.
@@ -67,6 +83,7 @@ func (s *Socket) Bytes() int64 { return s.bytes.Load() }
 type faultyConn struct {
 	net.PacketConn
 	socket *Socket
+	faults *injector
 }
 
 func (c *faultyConn) WriteTo(packet []byte, to net.Addr) (int, error) {
@@ -75,7 +92,7 @@ func (c *faultyConn) WriteTo(packet []byte, to net.Addr) (int, error) {
 		return len(packet), nil
 	}
 	s.bytes.Add(int64(len(packet)))
-	if udp, ok := to.(*net.UDPAddr); ok && s.drop != nil && s.drop(s.addr, udp) {
+	if udp, ok := to.(*net.UDPAddr); ok && s.drop != nil && s.drop(s.addr, udp) || c.faults.takes(packet, nil, addrPort(to)) {
 		return len(packet), nil
 	}
 	return c.PacketConn.WriteTo(packet, to)
@@ -89,6 +106,11 @@ func (c *faultyConn) ReadFrom(packet []byte) (int, net.Addr, error) {
 			return n, from, err
 		}
 	}
+}
+
+func (c *faultyConn) Close() error {
+	defer c.faults.close()
+	return c.PacketConn.Close()
 }
 
 // SetReadBuffer and SetWriteBuffer pass quic-go's wishes on to a real socket.

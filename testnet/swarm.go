@@ -4,14 +4,17 @@
 package testnet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -45,6 +48,7 @@ type Config struct {
 // safe for concurrent use, on different peers.
 type Swarm struct {
 	config Config
+	rules  atomic.Pointer[rules] // nil while there are no faults; stored under mu
 
 	mu    sync.Mutex
 	peers []*swarmPeer
@@ -53,7 +57,8 @@ type Swarm struct {
 type swarmPeer struct {
 	key    crypto.PrivKey
 	socket *Socket
-	node   *node.Node // nil while it is stopped
+	addr   netip.AddrPort // of its last start
+	node   *node.Node     // nil while it is stopped
 }
 
 // Start returns once every peer of a new swarm is ready.
@@ -68,7 +73,11 @@ func Start(ctx context.Context, config Config) (*Swarm, error) {
 // Add starts n more peers, which join through a live one, and waits until they
 // are ready.
 func (s *Swarm) Add(ctx context.Context, n int) error {
-	var added []int
+	_, err := s.add(ctx, n)
+	return err
+}
+
+func (s *Swarm) add(ctx context.Context, n int) (added []int, err error) {
 	s.mu.Lock()
 	for range n {
 		i := len(s.peers)
@@ -79,17 +88,19 @@ func (s *Swarm) Add(ctx context.Context, n int) error {
 		if s.config.Network != nil {
 			socket = s.config.Network.Socket()
 		}
+		socket.swarm, socket.peer = s, i
 		s.peers, added = append(s.peers, &swarmPeer{key: key, socket: socket}), append(added, i)
 	}
 	s.mu.Unlock()
+	joining := added
 	if len(added) > 0 && len(s.Live()) == 0 {
 		if err := s.Restart(ctx, added[0]); err != nil {
-			return err
+			return added, err
 		}
-		added = added[1:]
+		joining = added[1:]
 	}
 	through := s.bootstrap()
-	return each(added, joinsAtOnce, func(i int) error { return s.start(ctx, i, through) })
+	return added, each(joining, joinsAtOnce, func(i int) error { return s.start(ctx, i, through) })
 }
 
 // Restart starts stopped peers again, with their identities, and waits until
@@ -157,6 +168,56 @@ func (s *Swarm) Kill(peers ...int) error {
 		s.Socket(i).SetDown(true)
 	}
 	return s.Stop(peers...)
+}
+
+// Faults returns those that are in force.
+func (s *Swarm) Faults() Faults {
+	if r := s.rules.Load(); r != nil {
+		return r.Faults
+	}
+	return Faults{}
+}
+
+// SetFaults replaces the faults. On a Simnet they come on top of its Link.
+func (s *Swarm) SetFaults(faults Faults) error {
+	if err := cmp.Or(s.check(faults.named()), faults.Check()); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.publish(faults)
+	return nil
+}
+
+// bound notes where peer i is, which on loopback may change with each start.
+func (s *Swarm) bound(i int, addr netip.AddrPort) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.peers[i].addr = addr
+	s.publish(s.Faults())
+}
+
+func (s *Swarm) publish(faults Faults) {
+	if faults.None() {
+		s.rules.Store(nil)
+		return
+	}
+	r := &rules{faults, map[netip.AddrPort]int{}}
+	for i, p := range s.peers {
+		r.Numbers[p.addr] = i
+	}
+	s.rules.Store(r)
+}
+
+func (s *Swarm) check(peers []int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, i := range peers {
+		if i < 0 || i >= len(s.peers) {
+			return fmt.Errorf("%w: the swarm has no peer %d", ErrNoSuchPeer, i)
+		}
+	}
+	return nil
 }
 
 // Close stops every peer.

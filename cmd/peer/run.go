@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"net/netip"
 	"runtime/debug"
 	"strconv"
@@ -17,10 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ringkad/ringkad/internal/api"
+	"github.com/ringkad/ringkad/internal/settings"
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/node/name"
 	"github.com/ringkad/ringkad/node/share"
 	"github.com/ringkad/ringkad/storage"
+	"github.com/ringkad/ringkad/testnet"
 )
 
 type runFlags struct {
@@ -33,6 +34,7 @@ type runFlags struct {
 	sharing               share.Config
 	delegated             netip.AddrPort
 	apiPort               uint16
+	faulty                bool
 }
 
 func (c *cli) run() *cobra.Command {
@@ -59,6 +61,9 @@ the file.`,
 				return usage(err)
 			}
 			config, err := f.config()
+			if err == nil && f.faulty {
+				config.ListenUDP, err = testnet.FaultySockets(c.dir)
+			}
 			if err != nil {
 				return usage(err)
 			}
@@ -85,6 +90,8 @@ the file.`,
 	flags.Var(parsed[uint16]{&f.apiPort, parsePort}, "api-port", "the `port` of the API and its metrics, on 127.0.0.1 (default: a free one)")
 	flags.Var(parsed[netip.AddrPort]{&f.delegated, parseHTTPAddr}, "delegated-routing", "serve Delegated Routing V1, with no token, on this `address`, such as 127.0.0.1:8190")
 	keyFlag(cmd, &f.key)
+	flags.BoolVar(&f.faulty, testnet.FaultyFlag, false, "obey the faults of the testnet that started this peer")
+	_ = flags.MarkHidden(testnet.FaultyFlag) // fails only for an unknown flag
 	return cmd
 }
 
@@ -114,12 +121,11 @@ func parseHTTPAddr(text string) (netip.AddrPort, error) {
 }
 
 func parseSize(flag, text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	// A comma is a decimal mark to some, and would be read as a thousands mark.
-	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
-		return 0, fmt.Errorf("%s %q is not a size: a right one is 500MB or 1.5GiB", flag, text)
+	size, err := settings.ParseSize(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s %w", flag, err)
 	}
-	return int64(size), nil
+	return size, nil
 }
 
 func (c *cli) serve(ctx context.Context, config node.Config, f *runFlags) (err error) {

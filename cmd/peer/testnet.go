@@ -23,7 +23,7 @@ type testnetCLI struct {
 }
 
 func (c *cli) testnet() *cobra.Command {
-	t := &testnetCLI{cli: c}
+	t := &testnetCLI{cli: c, Processes: testnet.Processes{Faulty: true}}
 	cmd := parent(&cobra.Command{
 		Use: "testnet", Short: "Run a swarm of real peers on this machine",
 		Long: `Run a swarm of real peers on loopback. Peer I has the data folder DIR/I, from 0,
@@ -40,6 +40,7 @@ and its log is DIR/I/peer.log.`,
 		t.counted("add", "Start N more peers", 1, func(ctx context.Context, n int) ([]int, error) { return t.Add(ctx, n) }),
 		t.numbered("kill", "End peers with SIGKILL", func(ctx context.Context, peers ...int) error { return t.Kill(ctx, peers...) }),
 		t.numbered("start", "Start stopped peers again, with their identity, port and data", func(ctx context.Context, peers ...int) error { return t.Start(ctx, peers...) }),
+		t.partition(), t.link(), t.heal(), t.churn(),
 		t.command("status", "", "List the peers", arguments(0, 0), func(ctx context.Context, _ []string) error { return t.list(ctx, nil) }),
 		t.command("down", "", "Stop every peer, and keep the data", arguments(0, 0), t.down),
 	)
@@ -111,7 +112,14 @@ func (t *testnetCLI) down(ctx context.Context, _ []string) error {
 // list shows the given peers, or all for nil.
 func (t *testnetCLI) list(ctx context.Context, only []int) error {
 	peers := slices.DeleteFunc(t.Status(ctx), func(p testnet.Process) bool { return only != nil && !slices.Contains(only, p.Number) })
-	return show(t.cli, map[string][]testnet.Process{"peers": peers}, func(w io.Writer) {
+	faults, err := t.Faults()
+	if err != nil {
+		return err
+	}
+	return show(t.cli, struct {
+		Peers  []testnet.Process `json:"peers"`
+		Faults testnet.Faults    `json:"faults,omitzero"`
+	}{peers, faults}, func(w io.Writer) {
 		columns(w, func(w io.Writer) {
 			fmt.Fprintln(w, "peer\tstate\tpid\tknows\taddress")
 			for _, p := range peers {
@@ -122,5 +130,8 @@ func (t *testnetCLI) list(ctx context.Context, only []int) error {
 				}
 			}
 		})
+		if !faults.None() {
+			fmt.Fprintln(w, faults)
+		}
 	})
 }
