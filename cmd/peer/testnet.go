@@ -40,7 +40,7 @@ and its log is DIR/I/peer.log.`,
 		t.counted("add", "Start N more peers", 1, func(ctx context.Context, n int) ([]int, error) { return t.Add(ctx, n) }),
 		t.numbered("kill", "End peers with SIGKILL", func(ctx context.Context, peers ...int) error { return t.Kill(ctx, peers...) }),
 		t.numbered("start", "Start stopped peers again, with their identity, port and data", func(ctx context.Context, peers ...int) error { return t.Start(ctx, peers...) }),
-		t.partition(), t.link(), t.heal(), t.churn(),
+		t.partition(), t.link(), t.heal(), t.churn(), t.scenario(),
 		t.command("status", "", "List the peers", arguments(0, 0), func(ctx context.Context, _ []string) error { return t.list(ctx, nil) }),
 		t.command("down", "", "Stop every peer, and keep the data", arguments(0, 0), t.down),
 	)
