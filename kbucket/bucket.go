@@ -10,7 +10,7 @@ type slot struct {
 	mentioned int64  // Unix nanoseconds of when another peer last named it
 	rtt       uint32 // smoothed, in microseconds; 0 is unknown
 	least     uint32 // the same without queues: the shortest, creeping up in case the path changes
-	group     group
+	subnet    Subnet
 	failures  uint8 // in a row
 	proven    bool  // it has answered us at some time
 }
@@ -49,7 +49,8 @@ func (s *slot) lost() bool { return s.proven && s.failures > 0 }
 type bucket struct {
 	members []slot // at most K, oldest first; each answered its last request
 	spares  spares
-	looked  int64 // Unix nanoseconds of the last lookup that ended in this bucket
+	looked  int64   // Unix nanoseconds of the last lookup that ended in this bucket
+	sample  float64 // the swarm's size by that lookup; 0 is none
 }
 
 // member returns the index of the member at p, or -1.

@@ -115,9 +115,13 @@ func (t *Table) forgetFor(b *bucket, s *slot) bool {
 	return true
 }
 
-// Forget drops the hearsay that is too old to start a lookup.
+// Forget drops the hearsay that is too old to start a lookup, and the samples of
+// the swarm's size that no refresh renews.
 func (t *Table) Forget(now time.Time) {
 	for i := range t.buckets {
+		if t.buckets[i].looked < now.Add(-2*sampleEvery).UnixNano() {
+			t.buckets[i].sample = 0
+		}
 		t.buckets[i].spares = slices.DeleteFunc(t.buckets[i].spares, func(s slot) bool {
 			stale := !s.proven && now.UnixNano()-s.latest() >= int64(SpareLife)
 			if stale {

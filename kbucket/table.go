@@ -2,7 +2,6 @@ package kbucket
 
 import (
 	"cmp"
-	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -76,8 +75,8 @@ func (t *Table) Seen(c *Contact, seen Sighting) (admitted bool) {
 	if update(&s); s.contact == nil {
 		return false
 	}
-	s.lead, s.group = c.position.word(0), groupOf(seen.From)
-	if t.makeRoom(b, s.group) {
+	s.lead, s.subnet = c.position.word(0), SubnetOf(seen.From)
+	if t.makeRoom(b, s.subnet) {
 		b.members = append(b.members, s)
 		return true
 	}
@@ -87,7 +86,7 @@ func (t *Table) Seen(c *Contact, seen Sighting) (admitted bool) {
 
 // makeRoom reports whether b can take a member from g, and demotes a member
 // of a crowded network if that is what it takes.
-func (t *Table) makeRoom(b *bucket, g group) bool {
+func (t *Table) makeRoom(b *bucket, g Subnet) bool {
 	if t.crowded(b, g, 0) {
 		return !t.config.StrictDiversity && len(b.members) < K
 	}
@@ -150,7 +149,7 @@ func (t *Table) promote(b *bucket) {
 		if !s.alive() || !bestCrowded && s.at <= b.spares[best].at {
 			continue
 		}
-		crowded := t.crowded(b, s.group, 0)
+		crowded := t.crowded(b, s.subnet, 0)
 		if crowded && (t.config.StrictDiversity || !bestCrowded) {
 			continue
 		}
@@ -172,13 +171,14 @@ type Standing struct {
 	RTT     time.Duration // zero if none was measured
 	// LeastRTT is about the round trip when neither side is busy.
 	LeastRTT time.Duration
+	Subnet   Subnet // where it last answered from
 }
 
 // Standing returns what the table knows of the peer at p.
 func (t *Table) Standing(p *Position) Standing {
 	if i := t.self.CommonBits(p); i < len(t.buckets) {
 		if s := t.buckets[i].slot(p); s != nil {
-			return Standing{s.contact, t.buckets[i].member(p) >= 0, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond, time.Duration(s.least) * time.Microsecond}
+			return Standing{s.contact, t.buckets[i].member(p) >= 0, s.proven, s.failures > 0, time.Duration(s.rtt) * time.Microsecond, time.Duration(s.least) * time.Microsecond, s.subnet}
 		}
 	}
 	return Standing{}
@@ -191,19 +191,6 @@ func (t *Table) Len() int {
 		n += len(t.buckets[i].members)
 	}
 	return n
-}
-
-// SwarmSize estimates the number of peers. The first bucket that is not full,
-// and all deeper ones, hold everyone in a known share of the keyspace.
-func (t *Table) SwarmSize() float64 {
-	full, rest := 0, 1
-	for full < len(t.buckets) && len(t.buckets[full].members) == K {
-		full++
-	}
-	for _, b := range t.buckets[full:] {
-		rest += len(b.members)
-	}
-	return math.Ldexp(float64(rest), full)
 }
 
 // bucketFor returns nil for the table's own position.

@@ -221,7 +221,7 @@ func TestCrowdUsesFreeRoomAndGivesWay(t *testing.T) {
 		}
 	}
 	for i := range K {
-		if _, admitted := f.see(0, fmt.Sprintf("9.%d.0.1", i)); admitted != (i < K-groupPerBucket) {
+		if _, admitted := f.see(0, fmt.Sprintf("9.%d.0.1", i)); admitted != (i < K-subnetPerBucket) {
 			t.Fatalf("diverse peer %d: admitted is %v", i, admitted)
 		}
 	}
@@ -249,9 +249,14 @@ func TestRefreshSkipsFreshAndCoveredBuckets(t *testing.T) {
 			f.see(bucket, "")
 		}
 	}
-	f.Looked(f.inBucket(1).Position(), epoch())
+	f.Looked(f.inBucket(0).Position(), nil, epoch().Add(-sampleEvery/2))
+	f.Looked(f.inBucket(1).Position(), nil, epoch())
 	if got := f.Unrefreshed(epoch().Add(-time.Second)); !slices.Equal(got, []int{2}) {
 		t.Fatalf("got %v, want only bucket 2", got)
+	}
+	f.Looked(f.inBucket(0).Position(), nil, epoch().Add(-2*sampleEvery))
+	if got := f.Unrefreshed(epoch().Add(-time.Second)); !slices.Equal(got, []int{0, 2}) {
+		t.Fatalf("got %v, want the busy bucket too, for its sample", got)
 	}
 	if got := f.Unrefreshed(epoch()); !slices.Equal(got, []int{0, 1, 2}) {
 		t.Fatalf("got %v, want all down to the 20th neighbour", got)

@@ -8,24 +8,24 @@ import (
 )
 
 // Thin applies the public IPFS swarm's diversity limit to the peers of one reply,
-// in place. Once three have an address in a group, later ones lose theirs in it,
+// in place. Once three have an address in a subnet, later ones lose theirs in it,
 // and those left with none are dropped. The sought peer loses nothing.
 func Thin(contacts []*Contact, sought peer.ID) []*Contact {
-	taken := make([]group, 0, 2*K) // each group once for every peer that is in it
+	taken := make([]Subnet, 0, 2*K) // each subnet once for every peer that is in it
 	thinned := contacts[:0]
 	for _, c := range contacts {
 		earlier := taken
-		full := func(g group) bool { return c.id != sought && occurrences(earlier, g) >= groupPerTable }
+		full := func(g Subnet) bool { return c.id != sought && occurrences(earlier, g) >= subnetPerTable }
 		whole := true
 		for raw := range c.RawAddrs() {
-			if g := replyGroup(raw); full(g) {
+			if g := replySubnet(raw); full(g) {
 				whole = false
-			} else if g != noGroup && !slices.Contains(taken[len(earlier):], g) {
+			} else if g != NoSubnet && !slices.Contains(taken[len(earlier):], g) {
 				taken = append(taken, g)
 			}
 		}
 		if !whole {
-			c = c.Without(func(raw []byte) bool { return full(replyGroup(raw)) })
+			c = c.Without(func(raw []byte) bool { return full(replySubnet(raw)) })
 		}
 		if whole || c.Dialable() {
 			thinned = append(thinned, c)
@@ -34,8 +34,8 @@ func Thin(contacts []*Contact, sought peer.ID) []*Contact {
 	return thinned
 }
 
-func occurrences(groups []group, g group) (n int) {
-	for _, other := range groups {
+func occurrences(subnets []Subnet, g Subnet) (n int) {
+	for _, other := range subnets {
 		if other == g {
 			n++
 		}
@@ -43,14 +43,14 @@ func occurrences(groups []group, g group) (n int) {
 	return n
 }
 
-// replyGroup goes by autonomous system for IPv6, as the peers that judge our
-// replies do. All unknown systems are one group.
-func replyGroup(raw []byte) group {
-	const firstSystem = 1 << 16 // above every IPv4 group
+// replySubnet goes by autonomous system for IPv6, as the peers that judge our
+// replies do. All unknown systems count as one.
+func replySubnet(raw []byte) Subnet {
+	const firstSystem = 1 << 16 // above every IPv4 subnet
 	ip, _ := IPOf(raw)
-	g := groupOf(ip)
-	if g != noGroup && ip.Unmap().Is6() {
-		return firstSystem + group(asnutil.AsnForIPv6(ip.AsSlice()))
+	g := SubnetOf(ip)
+	if g != NoSubnet && ip.Unmap().Is6() {
+		return firstSystem + Subnet(asnutil.AsnForIPv6(ip.AsSlice()))
 	}
 	return g
 }

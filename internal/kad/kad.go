@@ -15,6 +15,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/routing"
 
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/schedule"
 	"github.com/ringkad/ringkad/internal/task"
@@ -106,19 +107,21 @@ type (
 	step = overlay.Step[*protocol.KadMessage]
 )
 
-// How many of a search's seeds get its first requests.
-const (
-	askAll = 0
-	askFew = 10 // where one reply may be enough
-)
+// aim is what a search is after.
+type aim struct {
+	opening  int // bounds the first requests, where one reply may be enough
+	widening lookup.Widening
+}
+
+const askFew = 10
 
 // search walks towards key, and shows visit every step until it returns false.
 // If nobody answers, it looks for a way back into the swarm and walks again.
 // A node that is alone and expects nobody gets an empty walk and no error.
-func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, opening int, visit func(*walk, step) bool) (*walk, error) {
+func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, aim aim, visit func(*walk, step) bool) (*walk, error) {
 	request := &protocol.KadMessage{Type: kind, Key: key}
 	query := overlay.Query[*protocol.KadMessage]{
-		Key: key, Width: kbucket.K, Opening: opening,
+		Key: key, Width: kbucket.K, Opening: aim.opening, Widening: aim.widening,
 		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.KadMessage, []*kbucket.Contact, error) {
 			reply, err := d.exchange(ctx, c, request)
 			if err != nil {
@@ -184,7 +187,7 @@ func (d *DHT) miss(w *walk) error { return cmp.Or(d.shortfall(w), routing.ErrNot
 // Closest returns the K live peers closest to key, other than this one,
 // nearest first.
 func (d *DHT) Closest(ctx context.Context, key string) ([]*kbucket.Contact, error) {
-	w, err := d.search(ctx, protocol.FindNode, key, askAll, func(*walk, step) bool { return true })
+	w, err := d.search(ctx, protocol.FindNode, key, aim{}, func(*walk, step) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -209,7 +212,7 @@ func (d *DHT) FindPeer(ctx context.Context, id peer.ID) (*kbucket.Contact, error
 	if reached() {
 		return found, nil
 	}
-	w, err := d.search(ctx, protocol.FindNode, string(id), askFew, func(_ *walk, s step) bool {
+	w, err := d.search(ctx, protocol.FindNode, string(id), aim{opening: askFew}, func(_ *walk, s step) bool {
 		if s.From != nil {
 			if s.From.Contact.ID() == id {
 				found = cmp.Or(d.Peers.Standing(s.From.Contact).Contact, s.From.Contact).Merge(found)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -29,7 +30,7 @@ func (d *DHT) FindProviders(ctx context.Context, key string, found func(*kbucket
 	if err != nil || !offer(local) {
 		return err
 	}
-	w, err := d.search(ctx, protocol.GetProviders, key, askFew, func(_ *walk, s step) bool {
+	w, err := d.search(ctx, protocol.GetProviders, key, aim{askFew, lookup.Surveying}, func(_ *walk, s step) bool {
 		return s.From == nil || offer(s.Reply.Providers)
 	})
 	if len(dialable) > 0 {

@@ -54,8 +54,7 @@ func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, err
 			d.stillThere(from.ID)
 		}
 	}
-	target := kbucket.PositionOf(request.Key)
-	reply.Closer = d.Peers.Closest(&target, kbucket.K, from.ID)
+	reply.Closer = d.Peers.Reply(request.Key, from.ID)
 	if request.Type == protocol.FindNode {
 		reply.Closer = d.withSought(request.Key, reply.Closer)
 	}

@@ -62,7 +62,7 @@ func (d *DHT) SearchValue(ctx context.Context, key string, offline bool, found f
 		return routing.ErrNotFound
 	}
 	held := map[*lookup.Candidate]*protocol.Record{}
-	w, err := d.search(ctx, protocol.GetValue, key, askAll, func(_ *walk, s step) bool {
+	w, err := d.search(ctx, protocol.GetValue, key, aim{widening: lookup.Surveying}, func(_ *walk, s step) bool {
 		if s.From != nil {
 			held[s.From] = s.Reply.Record
 			offer(s.Reply.Record)

@@ -15,8 +15,8 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
-// maxWrites bounds the peers that one write goes to, however its front moves.
-const maxWrites = 4 * kbucket.K
+// maxWrites bounds the peers that one write goes to, however its front moves or widens.
+const maxWrites = 10 * kbucket.K
 
 // ErrNotStored means that no server confirmed a write.
 var ErrNotStored = errors.New("no server stored it")
@@ -35,7 +35,7 @@ func (d *DHT) spread(ctx context.Context, key string, write writeFunc) (int, err
 	}
 	outcomes := make(chan outcome, maxWrites)
 	sent := map[*lookup.Candidate]bool{}
-	w, err := d.search(ctx, protocol.FindNode, key, askAll, func(w *walk, _ step) bool {
+	w, err := d.search(ctx, protocol.FindNode, key, aim{widening: lookup.Surveying}, func(w *walk, _ step) bool {
 		if !w.Settled() {
 			return true
 		}

@@ -5,9 +5,13 @@
 // A request is out to each of the best candidates at all times. One that is
 // slow to answer gets a stand-in, and later is given up, but its answer counts
 // whenever it comes.
+//
+// Two defences run beside that: disjoint paths, so that one liar cannot lead the
+// whole lookup astray, and a front that widens where its peers may be one attacker's.
 package lookup
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -49,7 +53,7 @@ func (s State) String() string {
 type Candidate struct {
 	Contact *kbucket.Contact
 	State   State
-	Via     *Candidate    // who first named it; nil for a seed
+	Via     *Candidate    // who first named it; nil for a seed, or if a survey found it
 	Hop     int           // 1 for a seed
 	AskedAt time.Time     // zero until it is asked
 	Took    time.Duration // from AskedAt to its answer or failure
@@ -68,6 +72,9 @@ type Candidate struct {
 	attempts int
 	held     bool // it is not asked while the lookup is holding
 	moved    bool // it has addresses that no request has tried
+	located  bool // subnet is where it answered from, and not its claim
+	subnet   kbucket.Subnet
+	named    []*Candidate // its reply, if there are paths
 }
 
 // GivenUp reports whether the lookup can end without c.
@@ -84,13 +91,21 @@ type Config struct {
 	Reserve int
 	// Patience is called for each peer as it is asked.
 	Patience func(*kbucket.Contact) Patience
+	// Guard says what the swarm is like. The zero value takes any reply as plausible.
+	Guard Guard
+	// Widening says what to do about a front that Guard doubts.
+	Widening Widening
+	// Budget bounds the requests. Zero means 500.
+	Budget int
 }
 
 // Lookup is the state of one lookup. It is not safe for concurrent use.
 type Lookup struct {
 	config     Config
 	candidates []*Candidate // nearest first
-	seeds      []Candidate  // one allocation for them all
+	room       []Candidate  // one allocation for all the seeds
+	extra      int          // how many more than Width must answer
+	survey     surveyState
 	requests   int
 	answers    int
 	// Open sets these.
@@ -98,6 +113,8 @@ type Lookup struct {
 	covered bool // the seeds are probably the result
 	scouts  []*Candidate
 	holding bool
+	roots   []*Candidate // of the paths
+	home    float64      // the distance within which a path has arrived
 	// stretch scales all patience by the worst lateness seen in this lookup,
 	// so that a link that has just slowed down does not make everyone look dead.
 	stretch float64
@@ -105,7 +122,8 @@ type Lookup struct {
 
 // New starts a lookup from the given seeds.
 func New(config Config, seeds []*kbucket.Contact) *Lookup {
-	l := &Lookup{config: config, stretch: 1, candidates: make([]*Candidate, 0, len(seeds)), seeds: make([]Candidate, len(seeds))}
+	config.Budget = cmp.Or(config.Budget, maxRequests)
+	l := &Lookup{config: config, stretch: 1, candidates: make([]*Candidate, 0, len(seeds)), room: make([]Candidate, len(seeds))}
 	for _, c := range seeds {
 		l.add(c, nil)
 	}
@@ -116,7 +134,7 @@ func New(config Config, seeds []*kbucket.Contact) *Lookup {
 // or Fail for each.
 func (l *Lookup) Next(now time.Time) []*Candidate {
 	var ask []*Candidate
-	wanted, reserve, late := l.config.Width, l.config.Reserve, 0
+	wanted, reserve, late := l.width(), l.config.Reserve, 0
 	if l.answers == 0 && l.opening > 0 {
 		wanted, reserve = l.opening, 0
 	}
@@ -139,7 +157,7 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 			wanted--
 			continue
 		}
-		if (c.State == Heard || again) && l.requests < maxRequests {
+		if (c.State == Heard || again) && !l.spent() {
 			l.ask(c, now)
 			c.Fringe = fringe
 			ask = append(ask, c)
@@ -150,8 +168,17 @@ func (l *Lookup) Next(now time.Time) []*Candidate {
 			late++
 		}
 	}
+	for _, c := range append(l.tips(), l.beyond()...) {
+		if (c.State == Heard || c.moved && c.State != Asked) && !l.spent() {
+			l.ask(c, now)
+			ask = append(ask, c)
+		}
+	}
 	return ask
 }
+
+func (l *Lookup) width() int  { return l.config.Width + l.extra }
+func (l *Lookup) spent() bool { return l.requests >= l.config.Budget }
 
 // onTime reports whether some request is out, and none is late or has failed.
 func (l *Lookup) onTime() bool {
@@ -228,14 +255,21 @@ func (l *Lookup) Answer(c *Candidate, closer, around []*kbucket.Contact, now tim
 	c.State, c.Took, c.moved = Answered, now.Sub(c.AskedAt), false
 	c.pending--
 	l.answers++
+	c.Neighbour = c.Neighbour || len(closer) >= kbucket.K-1 && slices.ContainsFunc(closer, func(contact *kbucket.Contact) bool {
+		return l.config.Target.Compare(c.Contact.Position(), contact.Position()) < 0
+	})
+	before := len(l.candidates)
 	for _, contact := range closer {
-		if len(closer) >= kbucket.K-1 && l.config.Target.Compare(c.Contact.Position(), contact.Position()) < 0 {
-			c.Neighbour = true
+		if l.plausible(len(l.candidates)-before, contact) {
+			if named := l.add(contact, c); l.roots != nil {
+				c.named = append(c.named, named)
+			}
 		}
-		l.add(contact, c)
 	}
 	for _, contact := range around {
-		l.add(contact, c)
+		if l.plausible(len(l.candidates)-before, contact) {
+			l.add(contact, c)
+		}
 	}
 }
 
@@ -250,32 +284,38 @@ func (l *Lookup) Fail(c *Candidate, now time.Time) {
 func (l *Lookup) Holding() bool { return l.holding }
 
 // Widen asks for one more of the closest peers.
-func (l *Lookup) Widen() { l.config.Width++ }
+func (l *Lookup) Widen() { l.extra++ }
 
 func (l *Lookup) noteLateness(c *Candidate, now time.Time) {
 	l.stretch = max(l.stretch, float64(now.Sub(c.since))/float64(c.patience.Slow))
 }
 
-func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) {
-	i, known := slices.BinarySearchFunc(l.candidates, contact, func(c *Candidate, contact *kbucket.Contact) int {
+func (l *Lookup) find(contact *kbucket.Contact) (int, bool) {
+	return slices.BinarySearchFunc(l.candidates, contact, func(c *Candidate, contact *kbucket.Contact) int {
 		return l.config.Target.Compare(c.Contact.Position(), contact.Position())
 	})
-	if !known {
-		var c *Candidate
-		if via == nil {
-			c = &l.seeds[len(l.candidates)]
-			c.Contact, c.Hop = contact, 1
-		} else {
-			c = &Candidate{Contact: contact, Via: via, Hop: via.Hop + 1}
+}
+
+func (l *Lookup) add(contact *kbucket.Contact, via *Candidate) (c *Candidate) {
+	i, known := l.find(contact)
+	switch {
+	case known:
+		// A peer that has moved is named at its old address by some, and at its
+		// new one by others.
+		if c = l.candidates[i]; c.State != Answered && c.attempts < maxAttempts {
+			if merged := c.Contact.Merge(contact); merged != c.Contact {
+				c.Contact, c.moved = merged, c.State != Heard
+			}
 		}
-		l.candidates = slices.Insert(l.candidates, i, c)
-		return
+		return c
+	case len(l.room) > 0:
+		c, l.room = &l.room[0], l.room[1:]
+	default:
+		c = &Candidate{}
 	}
-	// A peer that has moved is named at its old address by some, and at its
-	// new one by others.
-	if c := l.candidates[i]; c.State != Answered && c.attempts < maxAttempts {
-		if merged := c.Contact.Merge(contact); merged != c.Contact {
-			c.Contact, c.moved = merged, c.State != Heard
-		}
+	if c.Contact, c.Via, c.Hop = contact, via, 1; via != nil {
+		c.Hop += via.Hop
 	}
+	l.candidates = slices.Insert(l.candidates, i, c)
+	return c
 }

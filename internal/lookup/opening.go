@@ -34,6 +34,10 @@ type Outlook struct {
 	// Delay returns how long a peer will probably take to answer, or zero if
 	// there is no telling.
 	Delay func(*kbucket.Contact) time.Duration
+	// Roots, if set, returns the Paths closest members, from which disjoint paths start.
+	Roots func() []*kbucket.Contact
+	// Wary follows each path to its end, however plausible the peers on the way.
+	Wary bool
 }
 
 // Open decides whom a new lookup asks until its first reply. Seeds that lie as
@@ -42,7 +46,7 @@ type Outlook struct {
 // little farther from the target, but connected or near in time.
 func (l *Lookup) Open(outlook Outlook) {
 	target, width := &l.config.Target, l.config.Width
-	if outlook.Majority && l.holdBack(outlook.Delay) {
+	if l.branch(outlook); outlook.Majority && l.holdBack(outlook.Delay) {
 		return
 	}
 	radius, near := nearMargin*float64(width)/outlook.SwarmSize, 0

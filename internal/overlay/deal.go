@@ -61,6 +61,16 @@ func Deal[R any](ctx context.Context, o *Overlay, c Consignment[R]) [][]Answer[R
 	for round, hands := 0, d.hands(); len(hands) > 0 && round < maxRounds && ctx.Err() == nil; round, hands = round+1, d.hands() {
 		task.Each(hands, dealsAtOnce, func(h *hand) { d.send(ctx, h) })
 	}
+	doubt, closest := o.Doubt(), make([]*kbucket.Contact, 0, c.Width)
+	for i, answers := range d.answers {
+		closest = closest[:0]
+		for _, a := range answers {
+			closest = append(closest, a.From)
+		}
+		if doubt(&d.positions[i], closest) {
+			d.answers[i] = nil // only a walk widens
+		}
+	}
 	return d.answers
 }
 
@@ -168,7 +178,7 @@ func (d *dealing[R]) chart(ctx context.Context) bool {
 		}
 		charted := false
 		task.Each(wave, chartsAtOnce, func(i int) {
-			w := o.scout(d.Keys[i])
+			w := Start(o, o.scoutQuery(d.Keys[i]))
 			// A server that expects nobody is the whole swarm.
 			if w.Finish(ctx) == nil && (len(w.Answered()) > 0 || d.Self != nil && !o.Expects()) {
 				d.atlas.mu.Lock()

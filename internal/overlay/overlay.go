@@ -65,14 +65,15 @@ type Saved struct {
 
 // Overlay is safe for concurrent use.
 type Overlay struct {
-	config   Config
-	position kbucket.Position
-	tasks    *task.Group // every request of a walk
-	requests *task.Pool
-	twin     *Overlay    // nil until Pair
-	swept    atomic.Bool // the table has the whole swarm
-	atlas    atomic.Pointer[sharedAtlas]
-	turns    *task.Limiter[peer.ID]
+	config    Config
+	position  kbucket.Position
+	tasks     *task.Group // every request of a walk
+	requests  *task.Pool
+	twin      *Overlay    // nil until Pair
+	swept     atomic.Bool // the table has the whole swarm
+	refreshed atomic.Bool // the table can tell the swarm's size
+	atlas     atomic.Pointer[sharedAtlas]
+	turns     *task.Limiter[peer.ID]
 
 	mu     sync.Mutex // guards the decisions below; never held across I/O
 	table  *kbucket.Table
@@ -174,6 +175,14 @@ func (o *Overlay) Closest(target *kbucket.Position, n int, except peer.ID) []*kb
 	return found[:min(n, len(found))]
 }
 
+// Reply returns the members to name to a peer that asks for key.
+func (o *Overlay) Reply(key string, asker peer.ID) []*kbucket.Contact {
+	target := kbucket.PositionOf(key)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.table.Reply(&target, asker)
+}
+
 // Members returns every member, nearest first.
 func (o *Overlay) Members() []*kbucket.Contact {
 	return o.Closest(&o.position, o.Len(), "")
@@ -191,6 +200,13 @@ func (o *Overlay) SwarmSize() float64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.table.SwarmSize()
+}
+
+// SampledSize is an estimate that ids next to this node cannot inflate.
+func (o *Overlay) SampledSize() float64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.table.SampledSize()
 }
 
 // Len returns the number of members.

@@ -1,11 +1,10 @@
 package overlay
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/task"
@@ -42,31 +41,35 @@ func (o *Overlay) KeepSwept(ctx context.Context, lookups int) {
 }
 
 func (o *Overlay) sweep(ctx context.Context, atOnce int, pause time.Duration) (lookups int, err error) {
-	var mu sync.Mutex
-	for regions := []kbucket.Prefix{{}}; len(regions) > 0 && err == nil; {
-		maxBits := min(int(math.Ceil(math.Log2(o.SwarmSize())))+sweepSlack, maxSweepBits)
-		wave := regions
-		regions, lookups = nil, lookups+len(wave)
-		task.Each(wave, atOnce, func(region kbucket.Prefix) {
-			if !task.Sleep(ctx, pause) {
-				return
-			}
-			w := o.scout(region.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
-			if w.Finish(ctx) == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				regions = append(regions, w.Unseen(region, maxBits)...)
-			}
-		})
-		err = cmp.Or(ctx.Err(), context.Cause(o.tasks.Context()))
-	}
+	lookups = cover([]kbucket.Prefix{{}}, atOnce, func(region kbucket.Prefix) []kbucket.Prefix {
+		if !task.Sleep(ctx, pause) {
+			return nil
+		}
+		query := o.scoutQuery(region.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
+		query.Paths = NoPaths
+		if w := Start(o, query); w.Finish(ctx) == nil {
+			return w.Unseen(region, min(int(math.Ceil(math.Log2(o.SwarmSize())))+sweepSlack, maxSweepBits))
+		}
+		return nil
+	})
+	err = o.interrupted(ctx)
 	o.swept.Store(err == nil)
 	return lookups, err
 }
 
-// scout starts a lookup that hears of the K peers closest to key, and asks few of them.
-func (o *Overlay) scout(key string) *Walk[[]*kbucket.Contact] {
+// cover looks into some regions, and then into the parts that each look has left
+// unseen. It returns how many looks that took.
+func cover(regions []kbucket.Prefix, atOnce int, look func(kbucket.Prefix) (unseen []kbucket.Prefix)) (looks int) {
+	for len(regions) > 0 {
+		looks += len(regions)
+		regions = slices.Concat(task.Map(regions, atOnce, look)...)
+	}
+	return looks
+}
+
+// scoutQuery is for a lookup that hears of the K peers closest to key, and asks few of them.
+func (o *Overlay) scoutQuery(key string) Query[[]*kbucket.Contact] {
 	query := o.FindQuery(key)
 	query.Width = sweepWidth
-	return Start(o, query)
+	return query
 }

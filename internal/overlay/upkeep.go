@@ -94,18 +94,31 @@ func describe(contacts []*kbucket.Contact) string {
 // and then a key in every bucket that has not been refreshed since the given
 // time. It returns how many neighbours answered.
 func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int, err error) {
-	w := Start(o, o.FindQuery(string(o.config.Self)))
-	if err := w.Finish(ctx); err != nil {
-		return 0, err
+	start := func(key string) *Walk[[]*kbucket.Contact] {
+		query := o.FindQuery(key)
+		query.Paths = ToTheEnd
+		return Start(o, query)
+	}
+	w := start(string(o.config.Self))
+	if _ = w.Finish(ctx); o.interrupted(ctx) != nil { // liars must not keep a node from joining
+		return 0, o.interrupted(ctx)
 	}
 	o.mu.Lock()
 	due := o.table.Unrefreshed(since)
 	o.mu.Unlock()
 	task.Each(due, refreshesAtOnce, func(bucket int) {
 		key := kbucket.KeyInBucket(&o.position, bucket, rand.New(rand.NewPCG(rand.Uint64(), 0)))
-		_ = Start(o, o.FindQuery(key)).Finish(ctx) // its only error is w's too
+		_ = start(key).Finish(ctx)
 	})
-	return len(w.Answered()), w.Err(ctx)
+	if err = o.interrupted(ctx); err == nil {
+		o.refreshed.Store(true)
+	}
+	return len(w.Answered()), err
+}
+
+// interrupted returns why ctx or the overlay has ended, if either has.
+func (o *Overlay) interrupted(ctx context.Context) error {
+	return cmp.Or(ctx.Err(), context.Cause(o.tasks.Context()))
 }
 
 // Probe checks the contacts that are due for it, and reports whether one that
@@ -140,8 +153,8 @@ func (o *Overlay) ping(c *kbucket.Contact) func(context.Context) error {
 	}
 }
 
-func (o *Overlay) looked(target *kbucket.Position) {
+func (o *Overlay) looked(target *kbucket.Position, closest []*kbucket.Contact) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.table.Looked(target, time.Now())
+	o.table.Looked(target, closest, time.Now())
 }

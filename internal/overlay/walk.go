@@ -3,7 +3,9 @@ package overlay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -24,6 +26,12 @@ type Query[R any] struct {
 	// its front has answered.
 	Majority bool
 	Care     lookup.Care
+	// Widening is for walks that find or store data.
+	Widening lookup.Widening
+	// Paths says how the walk keeps a liar from leading it astray.
+	Paths Paths
+	// Budget bounds the requests. Zero is the usual bound.
+	Budget int
 	// Allowance is added to all patience, for requests that are large.
 	Allowance time.Duration
 	// Seeds are whom to start from. Nil means the table's best.
@@ -37,6 +45,21 @@ type Query[R any] struct {
 	Ask func(context.Context, *kbucket.Contact) (R, []*kbucket.Contact, error)
 }
 
+// Paths says when a walk from the table takes disjoint paths.
+type Paths uint8
+
+const (
+	// WhereSparse takes them until it is among peers as dense as the swarm's.
+	WhereSparse Paths = iota
+	// ToTheEnd is for walks that measure that density, or cannot trust it.
+	ToTheEnd
+	// NoPaths is for walks whose result only seeds others.
+	NoPaths
+)
+
+// ErrMisled means that a walk used up its requests on peers that do not exist.
+var ErrMisled = errors.New("the lookup was led to hundreds of peers that do not answer, and gave up; the key may be under attack")
+
 // Walk drives one lookup. Its requests run under the overlay, not the caller:
 // libp2p counts a cancelled dial against the network, and a late answer still
 // teaches the table. One goroutine at a time may use a Walk, and may abandon it.
@@ -45,18 +68,20 @@ type Walk[R any] struct {
 	overlay *Overlay
 	query   Query[R]
 	target  kbucket.Position
+	guard   lookup.Guard
 	// Failure is the first error of any request, for explaining a walk that
 	// found nobody.
 	Failure error
 
 	arrived task.Signal
 	mu      sync.Mutex
-	events  []event[R] // at most two for each request
+	events  []event[R] // at most two for each request, and a survey
 }
 
-// event is a new connection, an answer or an error.
+// event is a new connection, an answer, an error, or what a survey found.
 type event[R any] struct {
-	from           *lookup.Candidate
+	from           *lookup.Candidate // nil for a survey
+	ip             netip.Addr
 	at             time.Time
 	dialed         bool
 	reply          R
@@ -75,18 +100,23 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 	w := &Walk[R]{overlay: o, query: q, target: kbucket.PositionOf(q.Key), arrived: task.NewSignal()}
 	seeds, reserve, outlook := q.Seeds, 0, lookup.Outlook{Most: q.Opening, Majority: q.Majority, Whole: o.swept.Load()}
 	var step time.Duration
-	if seeds == nil {
-		o.mu.Lock()
+	o.mu.Lock()
+	if w.guard = o.guard(); seeds == nil {
 		seeds = lookup.Seeds(o.table, &w.target, time.Now())
 		reserve, outlook.SwarmSize, step = o.pace.Reserve(q.Width), o.table.SwarmSize(), o.pace.Median()
-		o.mu.Unlock()
 	}
+	o.mu.Unlock()
 	if q.Self != nil {
 		seeds = append(seeds, q.Self)
 	}
-	w.Lookup = lookup.New(lookup.Config{Target: w.target, Width: q.Width, Reserve: reserve, Patience: w.patience}, seeds)
+	w.Lookup = lookup.New(lookup.Config{
+		Target: w.target, Width: q.Width, Reserve: reserve, Patience: w.patience, Guard: w.guard, Widening: q.Widening, Budget: q.Budget,
+	}, seeds)
 	if q.Seeds == nil && len(seeds) > 0 {
 		outlook.Delay = func(c *kbucket.Contact) time.Duration { return o.delay(c, step) }
+		if outlook.Wary = q.Paths == ToTheEnd; q.Paths != NoPaths {
+			outlook.Roots = func() []*kbucket.Contact { return o.Closest(&w.target, lookup.Paths, "") }
+		}
 		w.Open(outlook)
 	}
 	if q.Seeded != nil {
@@ -119,7 +149,9 @@ func (w *Walk[R]) Steps(ctx context.Context) iter.Seq[Step[R]] {
 			if e, ok := w.pop(); ok {
 				step = w.apply(e)
 			} else {
-				timer.Reset(time.Until(w.Wake()))
+				if timer.Stop(); !w.Wake().IsZero() { // otherwise only a survey is out
+					timer.Reset(time.Until(w.Wake()))
+				}
 				select {
 				case <-w.arrived:
 					continue
@@ -145,12 +177,12 @@ func (w *Walk[R]) Finish(ctx context.Context) error {
 	return w.Err(ctx)
 }
 
-// Err returns why the walk cannot go on, if it is not for being done.
+// Err returns why the walk cannot go on, unless it has come to a good end.
 func (w *Walk[R]) Err(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
+	if err := w.overlay.interrupted(ctx); err != nil || !w.Misled() || !w.Done() {
 		return err
 	}
-	return context.Cause(w.overlay.tasks.Context())
+	return ErrMisled
 }
 
 // Answered returns the front's peers that have answered, nearest first.
@@ -166,6 +198,8 @@ func (w *Walk[R]) Answered() []*kbucket.Contact {
 
 func (w *Walk[R]) apply(e event[R]) Step[R] {
 	switch {
+	case e.from == nil:
+		w.Surveyed(e.closer)
 	case e.dialed:
 		w.Reach(e.from, e.at)
 	case e.err != nil:
@@ -173,7 +207,9 @@ func (w *Walk[R]) apply(e event[R]) Step[R] {
 		w.Failure = cmp.Or(w.Failure, e.err)
 	default:
 		first := e.from.State != lookup.Answered
-		w.Answer(e.from, e.closer, e.around, e.at)
+		if w.Answer(e.from, e.closer, e.around, e.at); w.locates(e.from.Contact) {
+			w.Locate(e.from, e.ip)
+		}
 		if first {
 			return Step[R]{e.from, e.reply}
 		}
@@ -200,9 +236,17 @@ func (w *Walk[R]) send() {
 		contact, fringe := c.Contact, c.Fringe && w.query.Seeds == nil
 		w.overlay.requests.Go(func(ctx context.Context) { w.request(ctx, c, contact, fringe) })
 	}
-	if w.query.Width >= kbucket.K && w.query.Seeds == nil && w.Done() {
-		w.overlay.looked(&w.target)
+	if parts, maxBits, due := w.Survey(); due {
+		w.overlay.requests.Go(func(ctx context.Context) { w.push(event[R]{closer: w.overlay.survey(ctx, parts, maxBits)}) })
 	}
+	if w.query.Width >= kbucket.K && w.query.Seeds == nil && w.Done() {
+		w.overlay.looked(&w.target, w.Answered())
+	}
+}
+
+// locates reports whether the walk must know where c answers from.
+func (w *Walk[R]) locates(c *kbucket.Contact) bool {
+	return w.guard.Diverse && w.query.Widening != lookup.Narrow && c.ID() != w.overlay.config.Self
 }
 
 // request must not read c, which belongs to the walk's goroutine.
@@ -218,6 +262,9 @@ func (w *Walk[R]) request(ctx context.Context, c *lookup.Candidate, contact *kbu
 		beside.Wait()
 		return err
 	})
+	if w.locates(contact) {
+		e.ip = o.config.Network.Locate(contact.ID())
+	}
 	e.closer, e.around = o.heard(e.closer), o.heard(e.around)
 	w.push(e)
 }

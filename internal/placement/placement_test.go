@@ -134,20 +134,3 @@ func TestRoundsRestoreEveryCopyAndThenRest(t *testing.T) {
 		}
 	}
 }
-
-func TestIdsGroundNextToAKeyAreCrowdedAndChanceIsNot(t *testing.T) {
-	honest, random := swarm(1, 1000), rand.New(rand.NewPCG(1, 1))
-	p, crowded := New(kbucket.Prefix{}, honest...), 0
-	for i := range 3000 {
-		if p.Crowded(new(kbucket.PositionOf(fmt.Sprint(i))), 1000) {
-			crowded++
-		}
-	}
-	key := kbucket.PositionOf("victim")
-	for range R {
-		honest = append(honest, kbucket.NewContact(peer.ID(kbucket.KeyInBucket(&key, 10, random)), nil))
-	}
-	if crowded > 30 || !New(key.Prefix(8), honest...).Crowded(&key, 1000) {
-		t.Fatalf("%d of 3,000 honest keys look crowded, or the attack does not", crowded)
-	}
-}

@@ -71,17 +71,3 @@ func (p *Placement) sender(s Segment, to int, reports [][]protocol.Fingerprint, 
 	}
 	return best
 }
-
-// Crowded reports whether a key's R closest servers lie implausibly near it for
-// a swarm of the given size: within a quarter of the usual distance, as chance
-// has it for one key in a thousand. They may be one attacker's.
-func (p *Placement) Crowded(key *kbucket.Position, swarmSize float64) bool {
-	near := 0
-	for _, c := range p.Members {
-		distance := float64(binary.BigEndian.Uint64(key[:])^binary.BigEndian.Uint64(c.Position()[:])) / (1 << 64)
-		if distance < R/swarmSize/4 {
-			near++
-		}
-	}
-	return near >= R
-}

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -20,6 +21,12 @@ func Around(key *kbucket.Position, closest []*kbucket.Contact) *Placement {
 	return New(key.Prefix(bits), closest...)
 }
 
+// Holders returns the R members closest to a key, nearest first.
+func (p *Placement) Holders(key *kbucket.Position) []*kbucket.Contact {
+	closest := slices.SortedFunc(slices.Values(p.Members), func(a, b *kbucket.Contact) int { return key.Compare(a.Position(), b.Position()) })
+	return closest[:min(len(closest), R)]
+}
+
 // Relieves reports whether a member's copy of a key counts towards deleting that of
 // the server at self: it is a holder, and strictly closer.
 func (p *Placement) Relieves(member int, self, key *kbucket.Position) bool {
@@ -36,13 +43,14 @@ const (
 	Drop
 )
 
-// Fate judges a surplus copy by how many that relieve its server have confirmed it.
-// Waited says that enough did so KeepSurplus ago.
-func (p *Placement) Fate(key *kbucket.Position, confirmations int, waited bool, swarmSize float64) Fate {
+// Judge returns the fate of a surplus copy, by how many that relieve its server have
+// confirmed it. Waited says that enough did so KeepSurplus ago, and doubted that
+// the key's holders may be one attacker's.
+func Judge(confirmations int, waited, doubted bool) Fate {
 	switch {
 	case confirmations < R:
 		return Keep
-	case waited && !p.Crowded(key, swarmSize):
+	case waited && !doubted:
 		return Drop
 	default:
 		return Wait

@@ -181,7 +181,7 @@ func (r *Repairer) placement() *placement.Placement {
 
 // keepRepaired is the one goroutine that starts repairs.
 func (r *Repairer) keepRepaired(ctx context.Context) {
-	cadence, surplus := placement.NewCadence(time.Now()), &shedder{Repairer: r}
+	cadence, surplus := placement.NewCadence(time.Now()), &shedder{Repairer: r, fronts: map[kbucket.Prefix]wideFront{}}
 	for r.due.Wait(ctx, cadence.Pause(time.Now())) && task.Sleep(ctx, placement.Settle) {
 		status := r.Ring()
 		region, servers := r.neighbourhood()

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ const (
 type shedder struct {
 	*Repairer
 	confirmed map[protocol.Digest]time.Time
+	fronts    map[kbucket.Prefix]wideFront
 }
 
 func (s *shedder) pass(ctx context.Context) error {
@@ -34,6 +36,7 @@ func (s *shedder) pass(ctx context.Context) error {
 	// Starting afresh forgets the copies that are ours again.
 	before, surplus := s.confirmed, int64(0)
 	s.confirmed = map[protocol.Digest]time.Time{}
+	s.forgetFronts()
 	var page []protocol.Stamp
 	for _, r := range mine.Foreign(self) {
 		for cursor, more := protocol.Address(""), true; more; {
@@ -81,9 +84,11 @@ func (s *shedder) settle(ctx context.Context, mine *placement.Placement, stamps 
 				elsewhere = append(elsewhere, stamp)
 			}
 		}
-		if err := s.decide(p, here, s.confirmations(ctx, p, here)); err != nil {
+		doubted, err := s.decide(p, here, s.confirmations(ctx, p, here))
+		if err != nil {
 			return err
 		}
+		s.spread(ctx, doubted)
 		stamps = elsewhere
 	}
 	return ctx.Err()
@@ -101,7 +106,9 @@ func (s *shedder) holdersAround(ctx context.Context, mine *placement.Placement, 
 		return placement.New(key.Prefix(kbucket.MaxPrefixBits)), err // it has just expired
 	}
 	w := overlay.Start(s.Servers, s.Servers.FindQuery(e.Key))
-	if err := w.Finish(ctx); err != nil {
+	if err := w.Finish(ctx); errors.Is(err, overlay.ErrMisled) {
+		return placement.New(key.Prefix(kbucket.MaxPrefixBits)), nil // the copy stays, and the pass goes on
+	} else if err != nil {
 		return nil, err
 	}
 	return placement.Around(key, w.Answered()), nil
@@ -152,14 +159,20 @@ func (s *shedder) held(ctx context.Context, c *kbucket.Contact, stamps []protoco
 	return held, lacks
 }
 
-func (s *shedder) decide(p *placement.Placement, stamps []protocol.Stamp, confirmations map[protocol.Address]int) error {
+// decide drops the copies whose time has come, and returns those whose holders are in doubt.
+func (s *shedder) decide(p *placement.Placement, stamps []protocol.Stamp, confirmations map[protocol.Address]int) (doubted []protocol.Stamp, _ error) {
 	var drop []protocol.Stamp
-	swarmSize := s.Servers.SwarmSize()
+	doubt := s.Servers.WaryDoubt()
 	for _, stamp := range stamps {
+		key := stamp.Address.Position()
+		inDoubt := doubt(key, p.Holders(key))
+		if inDoubt {
+			doubted = append(doubted, stamp)
+		}
 		digest := stamp.Version.Digest
 		_, waited := s.confirmed[digest]
 		delete(s.confirmed, digest)
-		switch fate := p.Fate(stamp.Address.Position(), confirmations[stamp.Address], waited, swarmSize); {
+		switch fate := placement.Judge(confirmations[stamp.Address], waited, inDoubt); {
 		case fate == placement.Drop:
 			drop = append(drop, stamp)
 		case fate == placement.Wait && len(s.confirmed) < maxConfirmed:
@@ -169,5 +182,5 @@ func (s *shedder) decide(p *placement.Placement, stamps []protocol.Stamp, confir
 	s.count(func(stats *Stats) {
 		stats.Dropped, stats.Surplus = stats.Dropped+int64(len(drop)), max(0, stats.Surplus-int64(len(drop)))
 	})
-	return s.Store.DropEntries(drop...)
+	return doubted, s.Store.DropEntries(drop...)
 }

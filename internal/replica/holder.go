@@ -49,16 +49,16 @@ func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.R
 	var err error
 	switch call := request.Call.(type) {
 	case protocol.Find:
-		reply.Closer = r.closest(call.Key, asker)
+		reply.Closer = r.Servers.Reply(call.Key, asker)
 	case protocol.Read:
 		if call.After == "" || call.Span != nil {
-			reply.Closer = slices.DeleteFunc(r.closest(call.Key, asker), func(c *kbucket.Contact) bool { return slices.Contains(call.Known, c.Tag()) })
+			reply.Closer = slices.DeleteFunc(r.Servers.Reply(call.Key, asker), func(c *kbucket.Contact) bool { return slices.Contains(call.Known, c.Tag()) })
 		}
 		err = r.readPage(call, protocol.PageBytes, asker == r.Overlay.Self, reply)
 	case protocol.Write:
 		err = r.accept(asker, []*protocol.Entry{call.Entry})[0]
 	case protocol.Bundle:
-		reply.Closer = r.closest(string(r.Overlay.Self), asker)
+		reply.Closer = r.Servers.Reply(string(r.Overlay.Self), asker)
 		r.answerBundle(asker, call, reply)
 	case protocol.Poll:
 		err = r.journal.Answer(ctx, asker, call, reply)
@@ -68,7 +68,7 @@ func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.R
 		r.Servers.Left(asker)
 		r.Left(asker)
 	case protocol.Survey:
-		reply.Closer = r.closest(string(asker), asker)
+		reply.Closer = r.Servers.Reply(string(asker), asker)
 		err = r.Repair.Answer(asker, request.Server, call, reply)
 	default:
 		err = r.Repair.Answer(asker, request.Server, call, reply)
@@ -81,11 +81,6 @@ func refuse(reply *protocol.Reply, err error) {
 	if err != nil {
 		reply.Refusal = err.Error()
 	}
-}
-
-func (r *Replicas) closest(key string, asker peer.ID) []*kbucket.Contact {
-	target := kbucket.PositionOf(key)
-	return r.Servers.Closest(&target, kbucket.K, asker)
 }
 
 // accept returns nil for each entry once that version, or a newer one, is on disk.

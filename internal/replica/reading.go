@@ -38,7 +38,7 @@ func (r *Replicas) startReading(call protocol.Read, floor ledger.Records, width 
 	return &reading{
 		findings: r.newFindings(call, floor),
 		walk: overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
-			Key: call.Key, Width: width, Care: care, Majority: width == R && call.Span == nil, Self: r.server(),
+			Key: call.Key, Width: width, Care: care, Widening: lookup.Surveying, Majority: width == R && call.Span == nil, Self: r.server(),
 			Seeded: func(seeds []*lookup.Candidate) {
 				// Each holder leaves itself and us out of the K that it names.
 				call.Known = make([]uint64, min(len(seeds), kbucket.K+2))
@@ -87,11 +87,6 @@ func (rd *reading) run(ctx context.Context, stop func() bool) error {
 
 func never() bool { return false }
 
-// heardOut reports whether all of the front have answered, or are late.
-func (rd *reading) heardOut() bool {
-	return !slices.ContainsFunc(rd.Front(), func(c *lookup.Candidate) bool { return c.State == lookup.Heard || c.State == lookup.Asked })
-}
-
 // seeds returns whom a write that follows should start from.
 func (rd *reading) seeds() []*kbucket.Contact {
 	seeds := []*kbucket.Contact{}
@@ -120,7 +115,7 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, floor ledger.
 	for {
 		rd := r.startReading(call, floor, R, lookup.Thorough)
 		quorate := func() bool { return placement.ReadQuorum(rd.Front(), rd.behind) }
-		if err := rd.run(ctx, func() bool { return quorate() && r.connected(r.others(rd.walk)) && enough(rd) }); err != nil {
+		if err := rd.run(ctx, func() bool { return quorate() && rd.Trusted() && r.connected(r.others(rd.walk)) && enough(rd) }); err != nil {
 			return nil, err
 		}
 		// The table may only be out of date, after an outage or a restart.
@@ -171,8 +166,11 @@ func (rd *reading) repair(ctx context.Context) {
 		return
 	}
 	front := rd.Front()
+	if !rd.Doubted() {
+		front = front[:min(len(front), R)] // the rest stand in for holders that are behind
+	}
 	stale := func(e *protocol.Entry) []*lookup.Candidate {
-		return slices.DeleteFunc(slices.Clone(front[:min(len(front), R)]), func(c *lookup.Candidate) bool {
+		return slices.DeleteFunc(slices.Clone(front), func(c *lookup.Candidate) bool {
 			return rd.versionAt(c, e.Slot()).Compare(e.Version()) >= 0
 		})
 	}

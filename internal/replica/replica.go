@@ -198,7 +198,7 @@ func (r *Replicas) holders(ctx context.Context, key string) (holders []*kbucket.
 	// It asks for nothing that exists, and hears every holder out.
 	call := protocol.Read{Key: key, Publisher: "-", NoValues: true}
 	err = r.operate(ctx, func() (func(context.Context), error) {
-		rd, err := r.gather(ctx, call, nil, (*reading).heardOut)
+		rd, err := r.gather(ctx, call, nil, (*reading).HeardOut)
 		if err == nil {
 			holders = rd.Answered()
 		}

@@ -194,7 +194,7 @@ func (r *Replicas) read(ctx context.Context, j *job) error {
 		return r.load(ctx, j, j.found)
 	}
 	return r.operate(ctx, func() (tail func(context.Context), err error) {
-		rd, err := r.gather(ctx, j.call, j.floor, func(rd *reading) bool { return j.satisfied(rd.findings, rd.heardOut(), r.Store.Now()) })
+		rd, err := r.gather(ctx, j.call, j.floor, func(rd *reading) bool { return j.satisfied(rd.findings, rd.HeardOut(), r.Store.Now()) })
 		if errors.Is(err, overlay.ErrCutOff) {
 			j.cutOff = err
 		} else if err != nil {

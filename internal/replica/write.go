@@ -50,7 +50,7 @@ func (r *Replicas) write(ctx context.Context, p *parcel, cutOff *overlay.CutOffL
 
 func (r *Replicas) startWriting(e *protocol.Entry, seeds []*kbucket.Contact) *walk {
 	return overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
-		Key: e.Key, Width: R, Care: lookup.Exact, Seeds: seeds,
+		Key: e.Key, Width: R, Care: lookup.Exact, Widening: lookup.Wide, Seeds: seeds,
 		Allowance: time.Duration(R*len(e.Value())) * time.Second / slowUplink,
 		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.Reply, []*kbucket.Contact, error) {
 			reply, err := r.ask(ctx, c, protocol.Write{Entry: e})
@@ -62,7 +62,11 @@ func (r *Replicas) startWriting(e *protocol.Entry, seeds []*kbucket.Contact) *wa
 func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored bool, err error) {
 	confirmed, refusal := map[*lookup.Candidate]bool{}, ""
 	stored := func(c *lookup.Candidate) bool { return confirmed[c] }
-	done := func() bool { return placement.Majority(w.Front(), stored) && r.connected(r.others(w)) }
+	// Under siege every reader hears all of a wide front out, so it does not matter which have it.
+	enough := func() bool {
+		return placement.Majority(w.Front(), stored) || w.Besieged() && 2*count(w.Front(), stored) > R
+	}
+	done := func() bool { return enough() && w.Trusted() && r.connected(r.others(w)) }
 	for step := range w.Steps(ctx) {
 		if step.From != nil {
 			confirmed[step.From], refusal = step.Reply.Refusal == "", cmp.Or(refusal, step.Reply.Refusal)
@@ -77,7 +81,7 @@ func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored b
 	if err == nil {
 		err = r.Judge(ctx, r.others(w))
 	}
-	if err == nil && !placement.Majority(w.Front(), stored) {
+	if err == nil && !enough() {
 		err = fmt.Errorf("only %d of %d holders stored the entry: %s", p.copies, p.holders, cmp.Or(refusal, "the others did not answer"))
 	}
 	refused := func(c *lookup.Candidate) bool { return c.State == lookup.Heard || answered(c) && !stored(c) }

@@ -1,0 +1,76 @@
+package overlay
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/kbucket"
+)
+
+// One cluster of ids takes about 7 scouts of 20 requests. These bounds keep liars
+// who fake a cluster everywhere from turning a survey into a flood.
+const maxScouts, scoutBudget = 24, 64
+
+// guard needs the lock.
+func (o *Overlay) guard() lookup.Guard {
+	if !o.refreshed.Load() {
+		return lookup.Guard{}
+	}
+	return lookup.GuardOf(o.table)
+}
+
+// Doubt reports whether a key's closest peers, nearest first, may be one attacker's.
+type Doubt func(key *kbucket.Position, closest []*kbucket.Contact) bool
+
+// Doubt returns the test by which walks widen, for many keys.
+func (o *Overlay) Doubt() Doubt {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.doubt(o.guard())
+}
+
+// WaryDoubt is Doubt for deleting. Ids next to a key are next to its holders too,
+// so it goes by a size that those cannot inflate.
+func (o *Overlay) WaryDoubt() Doubt {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.doubt(lookup.Guard{SwarmSize: o.table.SampledSize(), Diverse: o.table.Diverse()})
+}
+
+func (o *Overlay) doubt(guard lookup.Guard) Doubt {
+	subnet := func(c *kbucket.Contact) kbucket.Subnet { return o.Standing(c).Subnet }
+	return func(key *kbucket.Position, closest []*kbucket.Contact) bool {
+		return guard.Doubts(key, closest, subnet)
+	}
+}
+
+// survey returns the peers in some parts of a region that a cluster of ids hides
+// from lookups of its key. Keys in those parts are closer to them than to it.
+func (o *Overlay) survey(ctx context.Context, parts []kbucket.Prefix, maxBits int) (found []*kbucket.Contact) {
+	var mu sync.Mutex
+	scouts := 0
+	cover(parts, maxScouts, func(part kbucket.Prefix) []kbucket.Prefix {
+		mu.Lock()
+		scouts++
+		spent := scouts > maxScouts
+		mu.Unlock()
+		if spent {
+			return nil
+		}
+		query := o.scoutQuery(part.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
+		query.Paths, query.Budget = ToTheEnd, scoutBudget
+		w := Start(o, query)
+		_ = w.Finish(ctx) // what it has heard is of use however it ended
+		mu.Lock()
+		defer mu.Unlock()
+		for _, c := range w.Candidates() {
+			if part.Contains(c.Contact.Position()) && !c.GivenUp() {
+				found = append(found, c.Contact)
+			}
+		}
+		return w.Unseen(part, maxBits)
+	})
+	return found
+}
