@@ -18,6 +18,8 @@ const (
 	// that it looks public and no diversity limit applies.
 	firstOctet = 128
 	maxSockets = 40 << 8
+	// The subnets that sockets share come right after. There, the number is in the host part.
+	sharedOctet = firstOctet + maxSockets>>8
 )
 
 // Link describes a simulated network. The zero value is instant and loses nothing.
@@ -62,6 +64,14 @@ func (s *Simnet) Socket() *Socket {
 // AverageSocket is Socket with a delay in the middle of the range, so that two
 // peers can be compared.
 func (s *Simnet) AverageSocket() *Socket { return s.socket(func(int) float64 { return 0.5 }) }
+
+// SubnetSocket is Socket in one of 256 subnets that have room for many.
+func (s *Simnet) SubnetSocket(subnet uint8) *Socket {
+	socket := s.Socket()
+	i := number(socket.addr)
+	socket.addr.IP = net.IPv4(sharedOctet, subnet, byte(i>>8), byte(i))
+	return socket
+}
 
 func (s *Simnet) socket(remoteness func(i int) float64) *Socket {
 	s.mu.Lock()
@@ -114,6 +124,8 @@ func number(addr net.Addr) int {
 	ip := short(addr).IP
 	if ip == nil || ip[0] < firstOctet {
 		return maxSockets
+	} else if ip[0] == sharedOctet {
+		return int(ip[2])<<8 | int(ip[3])
 	}
 	return int(ip[0]-firstOctet)<<8 | int(ip[1])
 }
