@@ -134,6 +134,13 @@ func (m *Mix) Add(g Subnet) bool {
 	return before < m.share
 }
 
+// Bar has a subnet that no peer is from yet count as if it had more than its share.
+func (m *Mix) Bar(g Subnet) {
+	for occurrences(m.subnets, g) <= m.share {
+		m.subnets = append(m.subnets, g)
+	}
+}
+
 // Full reports whether enough peers count.
 func (m *Mix) Full() bool { return m.lacking <= 0 }
 

@@ -14,7 +14,7 @@ const (
 	regionReach = 1.5
 	// mixReach is how far a front looks for other subnets. It bounds the load on a
 	// peer whose subnet is rare, as a multiple of the usual.
-	mixReach = 4
+	mixReach = 8
 )
 
 // maxSurveyBits bounds the hashes that it takes to find a key in a part of a region.
@@ -93,13 +93,13 @@ func (l *Lookup) beyond() []*Candidate {
 	return added
 }
 
-// widen also returns how many candidates it passed over for their subnet.
-func (l *Lookup) widen() (added []*Candidate, crowding int) {
+// widen also reports whether some subnet has more than its share.
+func (l *Lookup) widen() (added []*Candidate, crowded bool) {
 	dense := l.dense()
 	if !dense && (!l.guarded() || !l.config.Guard.Diverse) {
-		return nil, 0
+		return nil, false
 	}
-	mix, inner := kbucket.NewMix(l.config.Width), l.width()
+	mix, inner := l.mix(), l.width()
 	for _, c := range l.candidates {
 		if l.out(c) {
 			continue
@@ -108,23 +108,34 @@ func (l *Lookup) widen() (added []*Candidate, crowding int) {
 			break
 		}
 		if !mix.Add(l.subnet(c)) {
-			crowding++
+			crowded = true
 		} else if inner < 0 {
 			added = append(added, c)
 		}
 	}
-	return added, crowding
+	return added, crowded
+}
+
+// mix bars from the start the subnets that crowd a whole reply. Several could
+// otherwise share a small front among them.
+func (l *Lookup) mix() kbucket.Mix {
+	mix, reply := kbucket.NewMix(l.config.Width), kbucket.NewMix(kbucket.K)
+	for _, c := range l.candidates[:min(len(l.candidates), kbucket.K)] {
+		if subnet := l.subnet(c); !l.out(c) && !reply.Add(subnet) {
+			mix.Bar(subnet)
+		}
+	}
+	return mix
 }
 
 func (l *Lookup) subnet(c *Candidate) kbucket.Subnet {
 	switch {
 	case !l.config.Guard.Diverse:
 		return kbucket.NoSubnet
-	case c.located:
-		return c.subnet
-	default:
-		return c.Contact.Subnet()
+	case !c.located && c.claimant != c.Contact:
+		c.subnet, c.claimant = c.Contact.Subnet(), c.Contact
 	}
+	return c.subnet
 }
 
 // Locate records the address from which c has answered, which is not valid if
@@ -137,14 +148,14 @@ func (l *Lookup) Locate(c *Candidate, from netip.Addr) {
 
 // Doubted reports whether the closest may be one attacker's.
 func (l *Lookup) Doubted() bool {
-	_, crowding := l.widen()
-	return crowding > 0 || l.dense()
+	_, crowded := l.widen()
+	return crowded || l.dense()
 }
 
-// Besieged reports whether the doubt is past any chance, and any error in the
-// swarm's size, so that every other node shares it.
+// Besieged reports whether every other node shares the doubt, whatever its error
+// in the swarm's size.
 func (l *Lookup) Besieged() bool {
-	if _, crowding := l.widen(); crowding >= l.config.Width {
+	if _, crowded := l.widen(); crowded {
 		return true
 	}
 	last := l.nth(2 * l.config.Width)

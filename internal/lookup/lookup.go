@@ -74,7 +74,8 @@ type Candidate struct {
 	moved    bool // it has addresses that no request has tried
 	located  bool // subnet is where it answered from, and not its claim
 	subnet   kbucket.Subnet
-	named    []*Candidate // its reply, if there are paths
+	claimant *kbucket.Contact // from which that claim was read
+	named    []*Candidate     // its reply, if there are paths
 }
 
 // GivenUp reports whether the lookup can end without c.

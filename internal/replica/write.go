@@ -64,7 +64,7 @@ func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored b
 	stored := func(c *lookup.Candidate) bool { return confirmed[c] }
 	// Under siege every reader hears all of a wide front out, so it does not matter which have it.
 	enough := func() bool {
-		return placement.Majority(w.Front(), stored) || w.Besieged() && 2*count(w.Front(), stored) > R
+		return placement.Majority(w.Front(), stored) || w.Besieged() && count(w.Front(), stored) >= R/2
 	}
 	done := func() bool { return enough() && w.Trusted() && r.connected(r.others(w)) }
 	for step := range w.Steps(ctx) {

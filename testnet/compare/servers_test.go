@@ -39,7 +39,8 @@ import (
 type swarm struct {
 	*world
 	servers  []*participant
-	requests atomic.Int64 // counted by stock servers only
+	bare     map[*participant]*bareServer // of ringkad's servers
+	requests atomic.Int64                 // counted by stock servers only
 }
 
 func (w *world) stockSwarm(n int) *swarm {
@@ -49,11 +50,12 @@ func (w *world) stockSwarm(n int) *swarm {
 }
 
 func (w *world) ringkadSwarm(n int) *swarm {
-	s, servers := &swarm{world: w}, make([]*bareServer, n)
+	s, servers := &swarm{world: w, bare: map[*participant]*bareServer{}}, make([]*bareServer, n)
 	for i := range servers {
 		socket := w.net.Socket()
 		b := newBareServer(w.t, w.key(), socket.Listen(), socket.ListenUDP)
 		servers[i], s.servers = b, append(s.servers, &participant{host: b.host, socket: socket, position: *b.self.Position(), store: b.dht.Store})
+		s.bare[s.servers[i]] = b
 	}
 	for _, b := range servers {
 		for _, i := range w.random.Perm(n) {
@@ -105,7 +107,10 @@ func newBareServer(t *testing.T, key crypto.PrivKey, listen []ma.Multiaddr, list
 		Swarm: protocol.PublicIPFS, Network: b.network, Store: store, Serving: serving, Log: log, Overlay: table,
 		Validators: record.NamespacedValidator{"ipns": ipns.Validator{}},
 	})
-	b.entries = replica.New(replica.Config{Swarm: protocol.PublicIPFS, Key: key, Network: b.network, Store: store, Serving: serving, Log: log, Overlay: table})
+	b.entries = replica.New(replica.Config{
+		Swarm: protocol.PublicIPFS, Key: key, Network: b.network, Store: store, Serving: serving, Log: log, Overlay: table,
+		Uncoordinated: true, Met: b.dht.Peers.Enter,
+	})
 	t.Cleanup(b.dht.Close)
 	t.Cleanup(b.entries.Close)
 	b.network.Serve(transport.Kad, b.dht.Handle)
