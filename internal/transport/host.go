@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"slices"
@@ -128,8 +129,23 @@ func NewHost(c HostConfig) (host.Host, error) {
 		})
 	}
 	AddQUIC(&host, c)
-	return host.NewNode()
+	var basic *basichost.BasicHost
+	host.UserFxOptions = append(host.UserFxOptions, fx.Populate(&basic))
+	whole, err := host.NewNode()
+	if err != nil {
+		return nil, err
+	}
+	return orderlyHost{basic, whole}, nil
 }
+
+// orderlyHost stops identify before the parts that listen to it. One of those leaves
+// its subscription open, which 16 more events fill, and then Close waits for ever.
+type orderlyHost struct {
+	*basichost.BasicHost
+	whole io.Closer
+}
+
+func (h orderlyHost) Close() error { return errors.Join(h.BasicHost.Close(), h.whole.Close()) }
 
 // announcing keeps the private addresses, for neighbours, and the relayed ones.
 func announcing(announced []ma.Multiaddr) config.AddrsFactory {
