@@ -31,6 +31,15 @@ func SubkeyAddress(key, subkey string) Address {
 	return Address(string(position[:]) + strings.ReplaceAll(subkey, "\x00", "\x00\xff") + "\x00\x00")
 }
 
+// OfKey returns the prefix that a shares with every address under its key.
+func (a Address) OfKey() Address { return a[:min(len(a), sha256.Size)] }
+
+// WithoutSubkey returns the SubkeyAddress of the empty subkey under a's key.
+func (a Address) WithoutSubkey() Address { return a.OfKey() + "\x00\x00" }
+
+// HasSubkey reports whether a's subkey is not empty.
+func (a Address) HasSubkey() bool { return !strings.HasPrefix(string(a[len(a.OfKey()):]), "\x00\x00") }
+
 // By narrows a SubkeyAddress to one publisher. The empty id leaves it as it is.
 func (a Address) By(publisher peer.ID) Address {
 	if publisher == "" {
@@ -114,6 +123,8 @@ func (v Version) Compare(w Version) int {
 type Stamp struct {
 	Address Address
 	Version Version
+	// Origin is the subnet that wrote it, as far as its holder knows.
+	Origin Subnet
 }
 
 // Fingerprint sums up a set of entries: their number, and the sum of their

@@ -61,12 +61,12 @@ func testCalls(tb testing.TB) []Call {
 	half := e.Address().Position().Prefix(1)
 	view := View{Term: 1, Members: []*kbucket.Contact{testContact()}}
 	return []Call{
-		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true, []uint64{1, 2}, nil}, Write{e}, Compare{[]kbucket.Prefix{{}, half}},
+		Find{"k"}, Read{"k", "s", e.Publisher, e.Address(), true, []uint64{1, 2}, nil}, Write{e, true}, Compare{[]kbucket.Prefix{{}, half}},
 		List{half, e.Address()}, Fetch{[]Address{e.Address()}}, Leave{}, Have{[]Address{e.Address()}},
 		Pull{[]Source{{testContact(), []kbucket.Prefix{half}}}}, Report{7}, Survey{},
 		Elect{view, &election.Token{View: view.ID().Hash, Phase: 1, ID: 2, Hop: 3, Unique: true}, Result{e.Publisher, 1, 2}},
 		Beat{view.ID(), Result{Phases: 1, Messages: 2}, 7, view.Members, true},
-		Read{Key: "k", Span: &Span{"a", "b", true, 3}}, Bundle{[]Call{Read{Key: "k"}, Write{e}}}, Poll{[]KeyTag{1, 2}, 3},
+		Read{Key: "k", Span: &Span{"a", "b", true, 3}}, Bundle{[]Call{Read{Key: "k"}, Write{e, false}}}, Poll{[]KeyTag{1, 2}, 3},
 	}
 }
 
@@ -75,7 +75,7 @@ func testReply(tb testing.TB) *Reply {
 	e := testEntry(tb, "v")
 	return &Reply{
 		Refusal: "no", Closer: []*kbucket.Contact{testContact()}, Entries: []*Entry{e, e.WithoutValue()}, Next: e.Address(), Behind: true,
-		Fingerprints: []Fingerprint{e.digest.Fingerprint()}, Stamps: []Stamp{{e.Address(), e.Version()}}, Covered: 3,
+		Fingerprints: []Fingerprint{e.digest.Fingerprint()}, Stamps: []Stamp{{e.Address(), e.Version(), 0x0808}}, Covered: 3,
 		Pulled: 4, Standing: Standing{ViewID{Term: 1, Hash: 2}, Result{e.Publisher, 1, 2}, time.Second, 7},
 		Parts: []*Reply{{}, {Refusal: "no", Entries: []*Entry{e}, Next: e.Address(), Behind: true}}, Cursor: 5, Missed: true,
 	}

@@ -57,7 +57,7 @@ func (r Read) Precedes(a, b Address) bool {
 func (r Read) Interval() Interval {
 	in := Interval{Prefix: SubkeyAddress(r.Key, r.Subkey).By(r.Publisher), Reverse: r.Reverse()}
 	if r.Span != nil {
-		in.Prefix, in.From = in.Prefix[:len(kbucket.Position{})], SubkeyAddress(r.Key, r.Span.From)
+		in.Prefix, in.From = in.Prefix.OfKey(), SubkeyAddress(r.Key, r.Span.From)
 		if r.Span.To != "" {
 			in.To = SubkeyAddress(r.Key, r.Span.To)
 		}

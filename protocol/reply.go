@@ -100,13 +100,13 @@ func decodeFingerprint(wire *pb.Fingerprint) (Fingerprint, error) {
 }
 
 func encodeStamp(s Stamp) *pb.Stamp {
-	return &pb.Stamp{Address: []byte(s.Address), Sequence: s.Version.Sequence, Expires: s.Version.Expires, Digest: s.Version.Digest[:]}
+	return &pb.Stamp{Address: []byte(s.Address), Sequence: s.Version.Sequence, Expires: s.Version.Expires, Digest: s.Version.Digest[:], Origin: uint32(s.Origin)}
 }
 
 func decodeStamp(wire *pb.Stamp) (Stamp, error) {
 	address, addressErr := decodeAddress(wire.GetAddress())
 	digest, err := decodeDigest(wire.GetDigest())
-	return Stamp{address, Version{wire.GetSequence(), wire.GetExpires(), digest}}, errors.Join(addressErr, err)
+	return Stamp{address, Version{wire.GetSequence(), wire.GetExpires(), digest}, Subnet(wire.GetOrigin())}, errors.Join(addressErr, err)
 }
 
 func decodeDigest(b []byte) (Digest, error) {

@@ -24,7 +24,11 @@ type Call interface {
 type Find struct{ Key string }
 
 // Write asks the receiver to store a whole entry.
-type Write struct{ Entry *Entry }
+type Write struct {
+	Entry *Entry
+	// Copy says that the sender only passes it on.
+	Copy bool
+}
 
 // Leave says that the sender is stopping in good order.
 type Leave struct{}
@@ -34,7 +38,7 @@ func (f Find) encode(into *pb.Request, _ Scope) {
 }
 
 func (w Write) encode(into *pb.Request, _ Scope) {
-	into.Call = &pb.Request_Write{Write: &pb.Write{Entry: w.Entry.wire()}}
+	into.Call = &pb.Request_Write{Write: &pb.Write{Entry: w.Entry.wire(), Copy: w.Copy}}
 }
 
 func (Leave) encode(into *pb.Request, _ Scope) {
@@ -79,7 +83,7 @@ func decodeCall(wire *pb.Request, from Scope) (Call, error) {
 		if err == nil && !entry.Whole() {
 			err = malformed("a write has no value")
 		}
-		return Write{entry}, err
+		return Write{entry, call.Write.GetCopy()}, err
 	case *pb.Request_Leave:
 		return Leave{}, nil
 	case *pb.Request_Bundle:

@@ -11,7 +11,7 @@ import (
 const (
 	// The spaces that a backup carries: those whose values are rows, and their bookkeeping.
 	rowSpaces    = entrySpace + providerSpace + recordSpace + noteSpace
-	backupSpaces = rowSpaces + expirySpace + usageSpace + totalKey + noteBytesKey + cellSpace
+	backupSpaces = rowSpaces + expirySpace + indexSpace + usageSpace + sourceSpace + totalKey + noteBytesKey + cellSpace
 )
 
 // Backup writes the store as of one moment, after the given files of its data

@@ -17,7 +17,7 @@ const (
 	changeBytes = 80
 )
 
-// batch is one transaction in the making. It keeps the expiry index, the
+// batch is one transaction in the making. It keeps the indexes, the
 // quotas' counters and the fingerprints in step with the rows.
 type batch struct {
 	txn    transaction
@@ -95,15 +95,21 @@ func (b *batch) put(key string, r row, keep func(held row) bool) error {
 	if replacing && old.kept(b.now) && keep != nil && keep(old) {
 		return nil
 	}
-	growth := r.cost(key)
+	growth, moved := r.cost(key), int64(0)
 	if replacing {
-		growth -= old.cost(key)
+		if growth -= old.cost(key); growth <= 0 {
+			r.source = old.source // it passes unchecked, so it must not change whose share it takes
+		} else if r.source != old.source {
+			moved = old.cost(key)
+		}
 	}
-	if err := b.admit(r, growth); err != nil {
+	if err := b.admit(r, growth, moved); err != nil {
 		return err
 	}
 	if replacing {
 		b.forget(key, old)
+	} else if item, ok := indexed(key, r); ok {
+		b.set(item, nil)
 	}
 	b.set(key, r.encode())
 	b.account(key, r, +1)
@@ -114,10 +120,12 @@ func (b *batch) put(key string, r row, keep func(held row) bool) error {
 	return nil
 }
 
-// admit always allows a change that frees space, so a full store can be emptied.
-func (b *batch) admit(r row, growth int64) error {
+// admit always allows a change that frees space, so a full store can be emptied. Moved
+// is what the row's source takes over from another.
+func (b *batch) admit(r row, growth, moved int64) error {
 	total := b.counter(totalKey).value
-	switch reserve := RoomFor(total, b.free).Reserve; {
+	reserve := RoomFor(total, b.free).Reserve
+	switch {
 	case growth <= 0 || r.owner == "":
 		return nil
 	case b.free < reserve:
@@ -125,15 +133,19 @@ func (b *batch) admit(r row, growth int64) error {
 	case total+growth > b.config.Quota:
 		return fmt.Errorf("%w: the holder's store is full at %s", ErrQuota, size(b.config.Quota))
 	case b.counter(usageSpace+string(r.owner)).value+growth > b.config.PublisherQuota:
-		return fmt.Errorf("%w: the holder keeps at most %s for one publisher", ErrQuota, size(b.config.PublisherQuota))
+		return fmt.Errorf("%w: the holder keeps at most %s for each", ErrPublisherQuota, size(b.config.PublisherQuota))
 	}
-	return nil
+	// A disk that is smaller than the quota is shared in the same way.
+	return b.admitSource(r.source, growth+moved, min(b.config.Quota, total+b.free-reserve))
 }
 
 func (b *batch) remove(key string) {
 	if old, ok := b.held(key); ok {
 		b.forget(key, old)
 		b.delete(key)
+		if item, ok := indexed(key, old); ok {
+			b.delete(item)
+		}
 	}
 }
 
@@ -154,6 +166,9 @@ func (b *batch) account(key string, r row, sign int64) {
 	}
 	b.counter(totalKey).value += cost
 	b.counter(usageSpace + string(r.owner)).value += cost
+	if !r.source.local() {
+		b.counter(r.source.counterKey()).value += cost
+	}
 	if address, ok := strings.CutPrefix(key, entrySpace); ok {
 		version, err := r.version()
 		b.must(err)

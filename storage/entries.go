@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"encoding/binary"
-	"strings"
 	"time"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -15,16 +14,28 @@ import (
 // summed from its entries.
 const cellBytes = 2
 
-// PutEntries stores whole, verified entries, each unless the same version or
-// a newer one is held. It returns the first refusal, and stores the rest.
-func (s *Store) PutEntries(entries ...*protocol.Entry) error { return cmp.Or(s.PutEach(entries)...) }
+// Arrival is a whole, verified entry, and where it came from.
+type Arrival struct {
+	*protocol.Entry
+	Source Source
+}
 
-// PutEach is PutEntries with an outcome for each.
-func (s *Store) PutEach(entries []*protocol.Entry) []error {
+// PutEntries is PutEach for local entries. It returns the first refusal.
+func (s *Store) PutEntries(entries ...*protocol.Entry) error {
+	arrivals := make([]Arrival, len(entries))
+	for i, e := range entries {
+		arrivals[i].Entry = e
+	}
+	return cmp.Or(s.PutEach(arrivals)...)
+}
+
+// PutEach stores each entry unless the same version or a newer one is held, and
+// returns an outcome for each.
+func (s *Store) PutEach(entries []Arrival) []error {
 	changes := make([]func(*batch) error, len(entries))
 	for i, e := range entries {
 		key := entrySpace + string(e.Address())
-		r := row{dropAt: e.KeepUntil.UnixNano(), owner: e.Publisher, payload: encodeEntry(e)}
+		r := row{dropAt: e.KeepUntil.UnixNano(), owner: e.Publisher, source: e.Source, payload: encodeEntry(e.Entry)}
 		changes[i] = func(b *batch) error {
 			return b.put(key, r, func(held row) bool {
 				version, err := held.version()
@@ -72,27 +83,33 @@ func (s *Store) Entry(address protocol.Address) (e *protocol.Entry, err error) {
 
 // Entries visits the entries in an interval, in its order, until visit returns false.
 func (s *Store) Entries(in protocol.Interval, visit func(*protocol.Entry) bool) error {
-	// No address has 0xff so many times in a row.
-	const pastAll = 2 * protocol.MaxKey
-	prefix, from, to := entrySpace+string(in.Prefix), entrySpace+string(in.From), entrySpace+string(in.To)
-	rows := keptRows(s.Now(), func(key string, r row) error {
-		if key < from || in.To != "" && key >= to {
-			return errStop
-		}
+	return s.view(func(v snapshot) error { return scanInterval(v, entrySpace, in, keptRows(s.Now(), entryRows(visit))) })
+}
+
+func entryRows(visit func(*protocol.Entry) bool) func(string, row) error {
+	return func(_ string, r row) error {
 		e, err := r.entry()
 		if err == nil && !visit(e) {
 			return errStop
 		}
 		return err
-	})
-	return s.view(func(v snapshot) error {
-		if !in.Reverse {
-			return v.scan(prefix, from, rows)
-		} else if in.To == "" {
-			return v.scanBack(prefix, prefix+strings.Repeat("\xff", pastAll), rows)
+	}
+}
+
+func scanInterval(v snapshot, space string, in protocol.Interval, visit func(key string, value []byte) error) error {
+	prefix, from := space+string(in.Prefix), space+string(in.From)
+	within := func(key string, value []byte) error {
+		if key < from || in.To != "" && key[len(space):] >= string(in.To) {
+			return errStop
 		}
-		return v.scanBack(prefix, to, rows)
-	})
+		return visit(key, value)
+	}
+	if !in.Reverse {
+		return v.scan(prefix, from, within)
+	} else if in.To == "" {
+		return v.scanBack(prefix, pastAll(prefix), within)
+	}
+	return v.scanBack(prefix, min(space+string(in.To), pastAll(prefix)), within)
 }
 
 // Versions returns the version held at each address: the zero Version for none.
@@ -123,7 +140,7 @@ func scanStamps(v snapshot, in kbucket.Prefix, cursor protocol.Address, now time
 	return scanRows(v, entrySpace+string(first[:in.Len()/8]), from, now, func(key string, r row) error {
 		address := protocol.Address(key[len(entrySpace):])
 		version, err := r.version()
-		if err == nil && (!in.Contains(address.Position()) || !visit(protocol.Stamp{Address: address, Version: version})) {
+		if err == nil && (!in.Contains(address.Position()) || !visit(protocol.Stamp{Address: address, Version: version, Origin: r.source.Subnet})) {
 			return errStop
 		}
 		return err

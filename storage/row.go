@@ -3,6 +3,7 @@ package storage
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -13,11 +14,13 @@ import (
 // Every key starts with the letter of its space.
 const (
 	entrySpace    = "e" // + address: a row of version and entry
-	providerSpace = "p" // + position + hash of the provider: a row with its contact
+	providerSpace = "p" // + position + scattered subnet + hash of the provider: a row with its contact
 	recordSpace   = "r" // + position: a row with the value
 	noteSpace     = "n" // + notebook + name: a row with no owner
 	expirySpace   = "x" // + time + a row's key: nothing
 	usageSpace    = "u" // + owner: a counter of its bytes
+	sourceSpace   = "v" // + source: a counter of its bytes
+	indexSpace    = "b" // + position + publisher + the rest of an address with a subkey: nothing
 	totalKey      = "t" // a counter of all owners' bytes
 	noteBytesKey  = "s" // a counter of the bytes in notes
 	cellSpace     = "f" // + length + leading bytes of a position: a fingerprint
@@ -29,29 +32,45 @@ const (
 type row struct {
 	dropAt  int64   // Unix nanoseconds; 0 is never
 	owner   peer.ID // whose quota it counts against; empty for our own notes
+	source  Source
 	payload []byte
 }
 
+// sourced is the bit, in the length of a row's owner, that says that a source follows.
+const sourced = 0x80
+
 func (r row) kept(now time.Time) bool { return r.dropAt == 0 || now.UnixNano() < r.dropAt }
 
-// cost is what a row counts against a quota: itself and its expiry key.
+// cost is what a row counts against a quota: itself and its expiry key. It does not
+// depend on the source, so a renewal costs nothing wherever it comes from.
 func (r row) cost(key string) int64 {
 	const overhead = 64
 	return int64(2*len(key) + len(r.owner) + len(r.payload) + overhead)
 }
 
 func (r row) encode() []byte {
-	b := binary.BigEndian.AppendUint64(make([]byte, 0, 9+len(r.owner)+len(r.payload)), uint64(r.dropAt))
-	return append(append(append(b, byte(len(r.owner))), r.owner...), r.payload...)
+	b := binary.BigEndian.AppendUint64(make([]byte, 0, 9+len(r.owner)+sourceBytes+len(r.payload)), uint64(r.dropAt))
+	if b = append(append(b, byte(len(r.owner))), r.owner...); !r.source.local() {
+		b[8] |= sourced
+		b = r.source.append(b)
+	}
+	return append(b, r.payload...)
 }
 
 // decodeRow returns a row whose payload is part of b.
 func decodeRow(b []byte) (row, error) {
-	if len(b) < 9 || len(b) < 9+int(b[8]) {
+	if len(b) < 9 || len(b) < 9+int(b[8]&^sourced) {
 		return row{}, errShortRow
 	}
-	end := 9 + int(b[8])
-	return row{int64(binary.BigEndian.Uint64(b)), peer.ID(b[9:end]), b[end:]}, nil
+	end := 9 + int(b[8]&^sourced)
+	r := row{dropAt: int64(binary.BigEndian.Uint64(b)), owner: peer.ID(b[9:end]), payload: b[end:]}
+	if b[8]&sourced != 0 {
+		if len(r.payload) < sourceBytes {
+			return row{}, errShortRow
+		}
+		r.source, r.payload = decodeSource(r.payload), r.payload[sourceBytes:]
+	}
+	return r, nil
 }
 
 var errShortRow = fmt.Errorf("%w: a row is cut short", ErrDamaged)
@@ -84,6 +103,9 @@ func keptRows(now time.Time, visit func(key string, r row) error) func(string, [
 
 // after returns the first key that sorts behind key.
 func after(key string) string { return key + "\x00" }
+
+// pastAll returns a key behind all that start with prefix: none has 0xff so many times in a row.
+func pastAll(prefix string) string { return prefix + strings.Repeat("\xff", 2*protocol.MaxKey) }
 
 func expiryKey(dropAt int64, key string) string {
 	return string(binary.BigEndian.AppendUint64([]byte(expirySpace), uint64(dropAt))) + key

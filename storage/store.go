@@ -68,6 +68,7 @@ type Config struct {
 
 // Store is a node's storage. It is safe for concurrent use.
 type Store struct {
+	Access
 	config   Config
 	engine   engine
 	lock     *flock.Flock // nil in memory
@@ -104,6 +105,7 @@ func start(config Config, e engine, held *flock.Flock) (*Store, error) {
 		config.Now = time.Now
 	}
 	s := &Store{config: config, engine: e, lock: held, tasks: task.NewGroup(), writes: make(chan *write, maxWaiting)}
+	s.Access = s.From(protocol.Local)
 	if err := s.view(func(v snapshot) error {
 		total, err := readCounter(v, totalKey)
 		s.bytes.Store(total)

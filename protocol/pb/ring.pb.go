@@ -797,6 +797,7 @@ func (x *Poll) GetCursor() uint64 {
 type Write struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entry         *Entry                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	Copy          bool                   `protobuf:"varint,2,opt,name=copy,proto3" json:"copy,omitempty"` // a reader passes it on to a holder that lacked it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -836,6 +837,13 @@ func (x *Write) GetEntry() *Entry {
 		return x.Entry
 	}
 	return nil
+}
+
+func (x *Write) GetCopy() bool {
+	if x != nil {
+		return x.Copy
+	}
+	return false
 }
 
 // Compare asks for the fingerprint of each range.
@@ -1924,6 +1932,7 @@ type Stamp struct {
 	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Expires       int64                  `protobuf:"varint,3,opt,name=expires,proto3" json:"expires,omitempty"`
 	Digest        []byte                 `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	Origin        uint32                 `protobuf:"varint,5,opt,name=origin,proto3" json:"origin,omitempty"` // the leading bits of the subnet that wrote it; 0 is the holder or its LAN
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1984,6 +1993,13 @@ func (x *Stamp) GetDigest() []byte {
 		return x.Digest
 	}
 	return nil
+}
+
+func (x *Stamp) GetOrigin() uint32 {
+	if x != nil {
+		return x.Origin
+	}
+	return 0
 }
 
 type Pull_Source struct {
@@ -2104,9 +2120,10 @@ const file_ring_proto_rawDesc = "" +
 	"\x04page\x18\x04 \x01(\rR\x04page\"2\n" +
 	"\x04Poll\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\x06R\x04keys\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\x06R\x06cursor\"-\n" +
+	"\x06cursor\x18\x02 \x01(\x06R\x06cursor\"A\n" +
 	"\x05Write\x12$\n" +
-	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\"1\n" +
+	"\x05entry\x18\x01 \x01(\v2\x0e.ringkad.EntryR\x05entry\x12\x12\n" +
+	"\x04copy\x18\x02 \x01(\bR\x04copy\"1\n" +
 	"\aCompare\x12&\n" +
 	"\x06ranges\x18\x01 \x03(\v2\x0e.ringkad.RangeR\x06ranges\"B\n" +
 	"\x04List\x12$\n" +
@@ -2183,12 +2200,13 @@ const file_ring_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"5\n" +
 	"\vFingerprint\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x10\n" +
-	"\x03sum\x18\x02 \x01(\fR\x03sum\"o\n" +
+	"\x03sum\x18\x02 \x01(\fR\x03sum\"\x87\x01\n" +
 	"\x05Stamp\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\fR\aaddress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
 	"\aexpires\x18\x03 \x01(\x03R\aexpires\x12\x16\n" +
-	"\x06digest\x18\x04 \x01(\fR\x06digestB(Z&github.com/ringkad/ringkad/protocol/pbb\x06proto3"
+	"\x06digest\x18\x04 \x01(\fR\x06digest\x12\x16\n" +
+	"\x06origin\x18\x05 \x01(\rR\x06originB(Z&github.com/ringkad/ringkad/protocol/pbb\x06proto3"
 
 var (
 	file_ring_proto_rawDescOnce sync.Once
