@@ -44,14 +44,24 @@ func malformed(format string, args ...any) error {
 // io.EOF only at a clean end. Memory grows with the bytes that arrive, not
 // with the length that is claimed.
 func ReadFrame(r *bufio.Reader, limit int) ([]byte, error) {
-	size, err := binary.ReadUvarint(r)
+	size, err := ReadSize(r, limit)
 	if err != nil {
 		return nil, err
 	}
-	if size > uint64(limit) {
-		return nil, malformed("a frame of %d bytes is over the limit of %d", size, limit)
+	return ReadBody(r, size)
+}
+
+// ReadSize is the first half of ReadFrame.
+func ReadSize(r *bufio.Reader, limit int) (int, error) {
+	size, err := binary.ReadUvarint(r)
+	if err == nil && size > uint64(limit) {
+		return 0, malformed("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	var frame []byte
+	return int(size), err
+}
+
+// ReadBody is the second.
+func ReadBody(r *bufio.Reader, size int) (frame []byte, err error) {
 	if size <= MaxRequest {
 		frame = make([]byte, size)
 		_, err = io.ReadFull(r, frame)

@@ -28,6 +28,8 @@ type Reply struct {
 	Parts        []*Reply // to as many of a Bundle's calls as fit
 	Cursor       uint64   // for the next Poll
 	Missed       bool     // changes since a Poll's cursor are not known
+	// Shed is never sent. It marks what stands in for the reply of a peer that was too busy.
+	Shed bool
 	// Pack shortens Closer in a way that only the senders of datagrams know.
 	Pack bool
 }

@@ -43,6 +43,7 @@ type systemConn struct {
 	current *ipv4.Message
 	rest    []byte // of current
 	segment int
+	full    int // reads in a row that took all they could
 }
 
 func (c *systemConn) ReadFrom(b []byte) (int, net.Addr, error) {
@@ -80,6 +81,11 @@ func (c *systemConn) read(flags int) error {
 	}
 	n, err := c.batches.ReadBatch(c.reads, flags)
 	c.waiting = c.reads[:max(n, 0)]
+	if c.full++; n < readsAtOnce {
+		c.full = 0
+	} else if c.full%backlogReads == 0 {
+		c.socket.endpoint.responder.backlogged()
+	}
 	return err
 }
 

@@ -168,6 +168,8 @@ func (s status) err() error {
 		return ErrTooLarge
 	case statusUnsupported:
 		return ErrUnsupported
+	case statusBusy:
+		return ErrBusy
 	default:
 		return ErrRefused
 	}

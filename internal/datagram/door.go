@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -16,7 +17,7 @@ const (
 	// addresses buys only that much work each time.
 	busyOpens = 32
 	busyFor   = time.Second
-	// With a cookie, one source gets opensPerSource of the maxOpens.
+	// With a cookie, one source gets opensPerSource of the maxOpens, and a subnet its share.
 	maxOpens, opensPerSource = 128, 4
 
 	cookieLife = 2 * time.Minute
@@ -56,35 +57,40 @@ const (
 // safe for concurrent use.
 type door struct {
 	secrets   secrets
-	inside    map[netip.AddrPort]int // handshakes under way, by source
+	inside    map[netip.AddrPort]int  // handshakes under way, by source
+	bySubnet  map[protocol.Subnet]int // the public ones
 	total     int
 	busyUntil time.Time
 }
 
+func newDoor(s secrets) door {
+	return door{secrets: s, inside: map[netip.AddrPort]int{}, bySubnet: map[protocol.Subnet]int{}}
+}
+
 // enter must be followed by leave if it says letIn.
 func (d *door) enter(from netip.AddrPort, cookie token, now time.Time) verdict {
-	source := sourceOf(from)
+	source, subnet := sourceOf(from), protocol.SubnetOf(from.Addr())
 	if d.total >= busyOpens {
 		d.busyUntil = now.Add(busyFor)
 	}
 	if now.Before(d.busyUntil) {
 		if cookie == (token{}) || !cookie.equal(d.secrets.cookie(from, now)) && !cookie.equal(d.secrets.cookie(from, now.Add(-cookieLife))) {
 			return askCookie
-		} else if d.total >= maxOpens || d.inside[source] >= opensPerSource {
+		} else if d.inside[source] >= opensPerSource || !fair.Admits(maxOpens, int64(d.total), int64(d.bySubnet[subnet]), 1) {
 			return turnAway
 		}
 	}
 	d.inside[source]++
-	d.total++
+	if d.total++; subnet != protocol.Local {
+		d.bySubnet[subnet]++
+	}
 	return letIn
 }
 
 func (d *door) leave(from netip.AddrPort) {
-	source := sourceOf(from)
 	d.total--
-	if d.inside[source]--; d.inside[source] == 0 {
-		delete(d.inside, source)
-	}
+	fair.Subtract(d.inside, sourceOf(from), 1)
+	fair.Subtract(d.bySubnet, protocol.SubnetOf(from.Addr()), 1)
 }
 
 // sourceOf returns what one sender can be taken to hold: an IPv4 address or an

@@ -9,6 +9,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -47,6 +48,9 @@ var ErrUnsupported = errors.New("the peer is a client, or is in another swarm")
 
 // ErrRefused means that the peer's handler returned any other error.
 var ErrRefused = errors.New("the peer refused the request")
+
+// ErrBusy means that the peer has shed the request, which may be sent again later.
+var ErrBusy = fmt.Errorf("the peer is overloaded: %w", task.ErrBusy)
 
 // Sender is where a request came from.
 type Sender struct {

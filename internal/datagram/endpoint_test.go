@@ -267,7 +267,7 @@ func TestBurstOfFirstPacketsIsBoundedAndHonestPeersAreServed(t *testing.T) {
 }
 
 func TestOneSourceWithCookiesCannotFillTheDoor(t *testing.T) {
-	d, now := door{secrets: secrets{[]byte("k")}, inside: map[netip.AddrPort]int{}}, time.Unix(1e9, 0)
+	d, now := newDoor(secrets{[]byte("k")}), time.Unix(1e9, 0)
 	enter := func(from netip.AddrPort) verdict { return d.enter(from, d.secrets.cookie(from, now), now) }
 	for port := range uint16(2 * maxOpens) {
 		enter(netip.AddrPortFrom(address(1).Addr(), port))
@@ -277,8 +277,13 @@ func TestOneSourceWithCookiesCannotFillTheDoor(t *testing.T) {
 		t.Fatalf("%d are inside", d.total)
 	}
 	for i := range 2 * maxOpens {
-		if got := enter(address(10 + i)); (got == letIn) != (i < maxOpens-busyOpens) {
-			t.Fatalf("source %d got verdict %d", i, got)
+		if got := enter(address(10 + i)); (got == letIn) != (i < maxOpens*3/4-busyOpens) {
+			t.Fatalf("source %d of the same subnet got verdict %d", i, got)
+		}
+	}
+	for i := range maxOpens {
+		if got := enter(address((1 + i) << 16)); (got == letIn) != (i < maxOpens/4) {
+			t.Fatalf("subnet %d got verdict %d", i, got)
 		}
 	}
 }

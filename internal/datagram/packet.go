@@ -114,6 +114,7 @@ const (
 	statusTooLarge           // ask on a stream
 	statusUnsupported        // the responder does not serve this
 	statusRefused            // the responder would have reset a stream
+	statusBusy               // the responder has shed it
 )
 
 // message is what a packet holds in secret: a request, or a part of its reply.

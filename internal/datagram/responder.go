@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
-	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/fair"
 )
 
 const (
@@ -19,7 +20,8 @@ const (
 	// their own, so they push out none that is in use.
 	maxUnconfirmed, maxConfirmed = 1024, 8192
 
-	// Past these, requests are dropped, and come again.
+	// Past its share of the first a request is shed. Past the second it is dropped,
+	// and comes again.
 	maxAnswering, answeringPerSession = 1024, 64
 )
 
@@ -29,6 +31,8 @@ type responder struct {
 
 	mu          sync.Mutex // guards the rest, and every inbound's own state
 	door        door
+	ration      ration
+	workers     *fair.Shares
 	opening     map[sessionID]bool // those that the door let in
 	unconfirmed *simplelru.LRU[sessionID, *inbound]
 	confirmed   *simplelru.LRU[sessionID, *inbound]
@@ -38,7 +42,7 @@ type responder struct {
 // handshake confirms it: only one who got our accept could have sealed that.
 type inbound struct {
 	channel
-	peer   peer.ID
+	party  fair.Party
 	opened time.Time
 
 	used      time.Time // zero until it is confirmed
@@ -47,8 +51,8 @@ type inbound struct {
 }
 
 func (r *responder) init(e *Endpoint, s secrets) {
-	r.endpoint = e
-	r.door, r.opening = door{secrets: s, inside: map[netip.AddrPort]int{}}, map[sessionID]bool{}
+	r.endpoint, r.workers = e, fair.NewShares(maxAnswering)
+	r.door, r.opening = newDoor(s), map[sessionID]bool{}
 	r.unconfirmed, _ = simplelru.NewLRU[sessionID, *inbound](maxUnconfirmed, nil) // fails only for a size below 1
 	r.confirmed, _ = simplelru.NewLRU[sessionID, *inbound](maxConfirmed, nil)
 }
@@ -104,7 +108,7 @@ func (r *responder) accept(application Application, p packet, size int, from pat
 	}
 	reply := request.answer(statusAgain, nil)
 	if request.call != 0 {
-		if whole := answer(application, Sender{ID: id, Addr: from.remote, Replayable: true}, request); firstReplyBytes(len(whole.body)) <= amplification*size {
+		if whole := answer(application, Sender{ID: id, Addr: from.remote, Replayable: true}, request); whole.status != statusBusy && firstReplyBytes(len(whole.body)) <= amplification*size {
 			reply = whole
 		}
 	}
@@ -112,7 +116,7 @@ func (r *responder) accept(application Application, p packet, size int, from pat
 	if err != nil {
 		return
 	}
-	s := &inbound{channel: channel{keys: keys, kind: kindReply, session: p.session, path: from}, peer: id, opened: time.Now()}
+	s := &inbound{channel: channel{keys: keys, kind: kindReply, session: p.session, path: from}, party: fair.PartyOf(id, from.remote.Addr()), opened: time.Now()}
 	r.mu.Lock()
 	r.unconfirmed.Add(p.session, s)
 	r.mu.Unlock()
@@ -124,6 +128,8 @@ func answer(application Application, from Sender, request message) message {
 	switch body, err := application.Answer(from, request.service, request.body); {
 	case errors.Is(err, ErrUnsupported):
 		return request.answer(statusUnsupported, nil)
+	case errors.Is(err, ErrBusy):
+		return request.answer(statusBusy, nil)
 	case err != nil:
 		return request.answer(statusRefused, nil)
 	default:
@@ -137,38 +143,51 @@ func (s *inbound) sendParts(reply message, first uint8) {
 	}
 }
 
+// backlogged is told when a socket's reader does not keep up.
+func (r *responder) backlogged() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ration.impose(time.Now())
+}
+
 // request takes a packet of a session.
 func (r *responder) request(application Application, p packet, from path) {
+	now := time.Now()
 	r.mu.Lock()
 	s, known := r.confirmed.Peek(p.session)
 	if !known {
 		s, known = r.unconfirmed.Peek(p.session)
 	}
-	lost := !known && !r.opening[p.session]
+	// A reset costs as much as an answer, and only saves its asker a time-out.
+	lost := !known && !r.opening[p.session] && !r.ration.inForce(now)
+	heeded := known && !r.ration.spent(s.party.Subnet, now)
 	r.mu.Unlock()
 	if lost {
 		r.tell(from, packet{kind: kindReset, session: p.session, token: r.door.secrets.reset(p.session)})
 	}
-	if !known {
+	if !heeded {
 		return
 	}
 	request, err := s.unseal(p)
 	if err != nil {
 		return
 	}
-	switch status, heed := r.admit(s, p.counter, request.call, from.remote); {
+	// Waking a worker costs more than a quick answer.
+	request.quick = request.quick && request.service != Greeting && r.endpoint.gate.gater == nil
+	switch status, heed := r.admit(s, p.counter, request, from.remote, now); {
 	case !heed:
 	case status != statusAnswered:
 		s.sendTo(from, request.answer(status, nil)) // no longer than the request
-	case request.quick && request.service != Greeting && r.endpoint.gate.gater == nil:
-		r.serve(application, s, request, true) // waking a worker costs more than that
-	case !r.endpoint.workers.Go(func(context.Context) { r.serve(application, s, request, false) }):
-		r.finish(s, request.call)
+	case request.quick:
+		r.serve(application, s, request)
+	case !r.endpoint.workers.Go(func(context.Context) { r.serve(application, s, request) }):
+		r.finish(s, request)
 	}
 }
 
 // admit decides on an authentic packet. With statusAnswered the caller owes a finish.
-func (r *responder) admit(s *inbound, counter uint64, call uint32, from netip.AddrPort) (_ status, heed bool) {
+func (r *responder) admit(s *inbound, counter uint64, request message, from netip.AddrPort, now time.Time) (_ status, heed bool) {
+	call := request.call
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if from != s.path.remote {
@@ -180,28 +199,34 @@ func (r *responder) admit(s *inbound, counter uint64, call uint32, from netip.Ad
 	if s.used.IsZero() {
 		r.unconfirmed.Remove(s.session)
 	}
-	s.used = time.Now()
+	s.used = now
+	r.ration.take(s.party.Subnet, now)
 	r.confirmed.Add(s.session, s)
 	if slices.Contains(s.answering, call) {
 		return statusWorking, call != 0
 	} else if len(s.answering) == answeringPerSession {
 		return 0, false
+	} else if !request.quick && !r.workers.Take(s.party, 1) {
+		return statusBusy, call != 0
 	}
 	s.answering = append(s.answering, call)
 	return statusAnswered, true
 }
 
-func (r *responder) serve(application Application, s *inbound, request message, quick bool) {
-	defer r.finish(s, request.call)
-	if gate := r.endpoint.gate; gate.mayRead(s.path) && gate.mayAnswer(s.peer, s.path) {
-		s.sendParts(answer(application, Sender{ID: s.peer, Addr: s.path.remote, Quick: quick}, request), 0)
+func (r *responder) serve(application Application, s *inbound, request message) {
+	defer r.finish(s, request)
+	if gate := r.endpoint.gate; gate.mayRead(s.path) && gate.mayAnswer(s.party.Peer, s.path) {
+		s.sendParts(answer(application, Sender{ID: s.party.Peer, Addr: s.path.remote, Quick: request.quick}, request), 0)
 	}
 }
 
-func (r *responder) finish(s *inbound, call uint32) {
+func (r *responder) finish(s *inbound, request message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s.answering = slices.DeleteFunc(s.answering, func(c uint32) bool { return c == call })
+	s.answering = slices.DeleteFunc(s.answering, func(c uint32) bool { return c == request.call })
+	if !request.quick {
+		r.workers.Return(s.party, 1)
+	}
 }
 
 func (r *responder) expire(now time.Time) {

@@ -70,12 +70,13 @@ func (s *Shares) Take(p Party, n int) bool {
 // Return undoes Take.
 func (s *Shares) Return(p Party, n int) {
 	s.used -= int64(n)
-	if subtract(s.peers, p.Peer, int64(n)); p.Subnet != protocol.Local {
-		subtract(s.subnets, p.Subnet, int64(n))
+	if Subtract(s.peers, p.Peer, int64(n)); p.Subnet != protocol.Local {
+		Subtract(s.subnets, p.Subnet, int64(n))
 	}
 }
 
-func subtract[K comparable](held map[K]int64, key K, n int64) {
+// Subtract takes n from a count, and forgets one that is used up.
+func Subtract[K comparable, N int | int64](held map[K]N, key K, n N) {
 	if left := held[key] - n; left > 0 {
 		held[key] = left
 	} else {

@@ -26,7 +26,7 @@ func (d *DHT) FindProviders(ctx context.Context, key string, found func(*kbucket
 		}
 		return true
 	}
-	local, err := d.providers(key, d.self)
+	local, err := d.providers(d.Store.Access, key, d.self)
 	if err != nil || !offer(local) {
 		return err
 	}

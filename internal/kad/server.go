@@ -1,6 +1,7 @@
 package kad
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
 )
 
 const (
@@ -35,20 +37,34 @@ func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, err
 	if err != nil {
 		return nil, err
 	}
+	if request.Class() == protocol.Routing {
+		return d.answer(from, request)
+	}
+	work := transport.Unsheddable
+	if from.Datagram { // only ringkad peers send those
+		work = transport.Brief
+	}
+	var reply transport.Message
+	busy := d.Network.InTurn(from, work, func() { reply, err = d.answer(from, request) })
+	return reply, cmp.Or(busy, err)
+}
+
+func (d *DHT) answer(from transport.Remote, request *protocol.KadMessage) (_ transport.Message, err error) {
+	store := d.Store.From(protocol.SubnetOf(from.IP))
 	reply := &protocol.KadMessage{Type: request.Type, Key: request.Key, Pack: from.Datagram}
 	switch request.Type {
 	case protocol.Ping:
 		return reply, nil
 	case protocol.AddProvider:
 		// Never answered: the sender would take that for the reply to its next request.
-		return nil, d.addProvider(from.ID, request)
+		return nil, d.addProvider(store, from.ID, request)
 	case protocol.PutValue:
 		reply.Record = request.Record
-		return reply, d.keepRecord(*request.Record, from.ID)
+		return reply, d.keepRecord(store, *request.Record, from.ID)
 	case protocol.GetValue:
 		reply.Record, err = d.Store.Record(request.Key)
 	case protocol.GetProviders:
-		reply.Providers, err = d.providers(request.Key, from.ID)
+		reply.Providers, err = d.providers(store, request.Key, from.ID)
 	case protocol.FindNode:
 		if reply.Key = ""; request.Key == string(from.ID) && !from.Replayable {
 			d.stillThere(from.ID)
@@ -103,17 +119,17 @@ func (d *DHT) stillThere(id peer.ID) {
 	}
 }
 
-func (d *DHT) addProvider(sender peer.ID, request *protocol.KadMessage) error {
+func (d *DHT) addProvider(store storage.Access, sender peer.ID, request *protocol.KadMessage) error {
 	i := slices.IndexFunc(request.Providers, func(c *kbucket.Contact) bool { return c.ID() == sender })
 	if i < 0 || !request.Providers[i].Dialable() {
 		return errors.New("a peer can announce only itself, and with an address")
 	}
-	return d.Store.PutProvider(request.Providers[i], d.Store.Now().Add(RecordLife), request.Key)
+	return store.PutProvider(request.Providers[i], d.Store.Now().Add(RecordLife), request.Key)
 }
 
 // providers lists ourselves at our present addresses, not the recorded ones.
-func (d *DHT) providers(key string, asker peer.ID) ([]*kbucket.Contact, error) {
-	providers, err := d.Store.Providers(key, asker, providersPerReply)
+func (d *DHT) providers(store storage.Access, key string, asker peer.ID) ([]*kbucket.Contact, error) {
+	providers, err := store.Providers(key, asker, providersPerReply)
 	for i, c := range providers {
 		if c.ID() == d.self {
 			providers[i] = d.Network.LastSelf()
@@ -122,11 +138,11 @@ func (d *DHT) providers(key string, asker peer.ID) ([]*kbucket.Contact, error) {
 	return providers, err
 }
 
-func (d *DHT) keepRecord(r protocol.Record, sender peer.ID) error {
+func (d *DHT) keepRecord(store storage.Access, r protocol.Record, sender peer.ID) error {
 	if err := d.CheckRecord(r); err != nil {
 		return err
 	}
-	return d.Store.PutRecord(r, sender, d.Store.Now().Add(RecordLife), func(held []byte) bool {
+	return store.PutRecord(r, sender, d.Store.Now().Add(RecordLife), func(held []byte) bool {
 		return d.Validators.Validate(r.Key, held) == nil && d.beats(r.Key, held, r.Value)
 	})
 }

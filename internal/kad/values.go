@@ -20,7 +20,7 @@ import (
 // PutValue stores a valid record here and, unless offline, on the closest servers.
 func (d *DHT) PutValue(ctx context.Context, r protocol.Record, offline bool) error {
 	r.Value = slices.Clone(r.Value) // late writes outlive the call
-	if err := d.keepRecord(r, d.self); err != nil || offline {
+	if err := d.keepRecord(d.Store.Access, r, d.self); err != nil || offline {
 		return err
 	}
 	_, err := d.spread(ctx, r.Key, d.put(r))

@@ -1,8 +1,11 @@
 package repair
 
 import (
+	"maps"
 	"sync"
 	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
@@ -14,34 +17,53 @@ const (
 	gapLife = 2*placement.AloneEvery + placement.RoundEvery
 )
 
-// gaps remembers the keys of entries that we have seen and could not store, so
-// that we never claim that they do not exist. The zero value has none, and it is
-// safe for concurrent use.
+// gaps remembers the entries that we have seen and could not store, so that we never
+// claim that they do not exist. A gap is one publisher's, or a flood under a key would
+// fail the read with which every other's write begins. The zero value has none, and
+// it is safe for concurrent use.
 type gaps struct {
-	mu   sync.Mutex
-	keys map[kbucket.Prefix]struct{}
-	all  bool // there were too many to list
-	last time.Time
+	mu                 sync.Mutex
+	seen               map[gap]time.Time
+	last, pruned, lost time.Time // lost is when one could not be listed, and so may be any
 }
 
-// add reports whether there was no gap before.
-func (g *gaps) add(key *kbucket.Position) (first bool) {
+type gap struct {
+	key kbucket.Prefix
+	by  peer.ID // empty for anyone
+}
+
+// add reports whether there was no gap before. One that a flood can cause is
+// forgotten if the list is full.
+func (g *gaps) add(key *kbucket.Position, by peer.ID, floodable bool) (first bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if first = time.Since(g.last) >= gapLife; first {
-		g.keys, g.all = map[kbucket.Prefix]struct{}{}, false
+	now := time.Now()
+	if first = now.Sub(g.last) >= gapLife; first {
+		g.seen = map[gap]time.Time{}
+	} else if now.Sub(g.pruned) >= placement.RoundEvery {
+		maps.DeleteFunc(g.seen, func(_ gap, at time.Time) bool { return now.Sub(at) >= gapLife })
+		g.pruned = now
 	}
-	if g.last, g.all = time.Now(), g.all || key == nil || len(g.keys) == maxGaps; !g.all {
-		g.keys[key.Prefix(kbucket.MaxPrefixBits)] = struct{}{}
+	g.last = now
+	for _, one := range []gap{{key.Prefix(kbucket.MaxPrefixBits), ""}, {key.Prefix(kbucket.MaxPrefixBits), by}} {
+		if _, listed := g.seen[one]; listed || len(g.seen) < maxGaps {
+			g.seen[one] = now
+		} else if !floodable {
+			g.lost = now
+		}
 	}
 	return first
 }
 
-func (g *gaps) addAll() { g.add(nil) }
-
-func (g *gaps) has(key *kbucket.Position) bool {
+func (g *gaps) addAll() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	_, listed := g.keys[key.Prefix(kbucket.MaxPrefixBits)]
-	return (listed || g.all) && time.Since(g.last) < gapLife
+	g.lost = time.Now()
+}
+
+func (g *gaps) has(key *kbucket.Position, by peer.ID) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	return now.Sub(g.lost) < gapLife || now.Sub(g.seen[gap{key.Prefix(kbucket.MaxPrefixBits), by}]) < gapLife
 }

@@ -24,6 +24,11 @@ const (
 	maxSplit = 40
 	// stallLimit ends a pull that has brought nothing for so long.
 	stallLimit = 2 * time.Minute
+	// turnWait is how long a pull waits for another, whose sender may be slow on purpose.
+	turnWait = 30 * time.Second
+	// Once a pull has fetched wasteLimit bytes in vain, it fetches nothing new from the
+	// subnets that are past their share. It remembers maxSpent of those.
+	wasteLimit, maxSpent = 4 << 20, 1024
 	// storeAtOnce keeps a user's write from queueing behind a whole page.
 	storeAtOnce = 64
 )
@@ -78,6 +83,8 @@ type puller struct {
 	wanted func(*kbucket.Position) bool
 	stall  *time.Timer
 	pulled int
+	wasted int
+	spent  map[protocol.Subnet]bool
 }
 
 // pull returns how many entries it stored.
@@ -88,12 +95,13 @@ func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbu
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
+	case <-time.After(turnWait):
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p := puller{Repairer: r, from: s.From, wanted: wanted, stall: time.AfterFunc(stallLimit, cancel)}
+	p := puller{Repairer: r, from: s.From, wanted: wanted, stall: time.AfterFunc(stallLimit, cancel), spent: map[protocol.Subnet]bool{}}
 	defer p.stall.Stop()
 	err := p.descend(ctx, s.Ranges)
 	return p.pulled, err
@@ -106,7 +114,7 @@ func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
 			return err
 		}
 		var deeper []kbucket.Prefix
-		var lacking []protocol.Address
+		var lacking []protocol.Stamp
 		for _, d := range differences {
 			// Where we have half as many or fewer, most of a list is needed anyway.
 			if d.theirs > listBelow && 2*d.ours > d.theirs && d.Len() < maxSplit {
@@ -124,7 +132,7 @@ func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
 
 // list adds what we lack of a range to lacking. It fetches as it goes, and
 // returns the rest, so that small ranges share a fetch.
-func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.Address) ([]protocol.Address, error) {
+func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.Stamp) ([]protocol.Stamp, error) {
 	for call := (protocol.List{Range: r}); ; {
 		reply, err := p.Call(ctx, p.from, call)
 		if err != nil {
@@ -132,9 +140,14 @@ func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.
 		}
 		stamps := slices.DeleteFunc(reply.Stamps, func(s protocol.Stamp) bool { return !p.wanted(s.Address.Position()) })
 		held, err := p.Store.Versions(addresses(stamps)...)
+		origin := p.origins()
 		for i, s := range stamps {
-			if s.Version.Compare(held[i]) > 0 {
-				lacking = append(lacking, s.Address)
+			switch s.Origin = origin(s.Origin); {
+			case s.Version.Compare(held[i]) <= 0:
+			case p.spent[s.Origin] && held[i] == protocol.Version{}:
+				p.gaps.add(s.Address.Position(), "", true) // a stamp proves no publisher
+			default:
+				lacking = append(lacking, s)
 			}
 		}
 		if err != nil || reply.Next <= call.After {
@@ -144,6 +157,19 @@ func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.
 			return nil, err
 		}
 		lacking, call.After = nil, reply.Next
+	}
+}
+
+// origins returns whose share an entry takes, given what the sender says of it. Were
+// that always the sender's, a flood would spend the shares of honest neighbours. Only a
+// member of the table is believed.
+func (p *puller) origins() func(claimed protocol.Subnet) protocol.Subnet {
+	sender, believed := protocol.SubnetOf(p.Locate(p.from.ID())), p.Servers.Standing(p.from).Member
+	return func(claimed protocol.Subnet) protocol.Subnet {
+		if believed && claimed != protocol.Local {
+			return claimed
+		}
+		return sender
 	}
 }
 
@@ -163,15 +189,19 @@ func fitting(all []protocol.Address) (n int) {
 	return n
 }
 
-func (p *puller) fetch(ctx context.Context, lacking []protocol.Address) error {
-	for len(lacking) > 0 {
+func (p *puller) fetch(ctx context.Context, stamps []protocol.Stamp) error {
+	origins := make(map[protocol.Address]protocol.Subnet, len(stamps))
+	for _, s := range stamps {
+		origins[s.Address] = s.Origin
+	}
+	for lacking := addresses(stamps); len(lacking) > 0; {
 		n := fitting(lacking)
 		reply, err := p.Call(ctx, p.from, protocol.Fetch{Addresses: lacking[:n]})
 		if err != nil {
 			return err
 		}
 		for entries := range slices.Chunk(reply.Entries, storeAtOnce) {
-			if err := p.store(ctx, entries); err != nil {
+			if err := p.store(ctx, entries, origins); err != nil {
 				return err
 			}
 		}
@@ -182,38 +212,44 @@ func (p *puller) fetch(ctx context.Context, lacking []protocol.Address) error {
 
 // store rests for as long as it worked, so that repair takes at most half of
 // one core and of the disk's time. A server that serves no reads yet does not.
-func (p *puller) store(ctx context.Context, entries []*protocol.Entry) error {
+func (p *puller) store(ctx context.Context, entries []*protocol.Entry, origins map[protocol.Address]protocol.Subnet) error {
 	start, bytes := time.Now(), 0
+	var arrivals []storage.Arrival
 	for _, e := range entries {
-		if !e.Whole() || !p.wanted(e.Address().Position()) || e.Verify(p.Swarm) != nil {
+		origin, asked := origins[e.Address()]
+		if !asked || !e.Whole() || e.Verify(p.Swarm) != nil {
 			return protocol.ErrForged
 		}
-		bytes += e.Size()
+		if bytes += e.Size(); p.Publishers.Allow(e.Publisher) {
+			arrivals = append(arrivals, storage.Arrival{Entry: e, Source: storage.Source{Subnet: origin, Copied: true}})
+		}
 	}
 	p.count(func(s *Stats) { s.Pulled, s.PulledBytes = s.Pulled+int64(len(entries)), s.PulledBytes+int64(bytes) })
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e *protocol.Entry) bool { return !p.Publishers.Allow(e.Publisher) })
-	// One publisher's quota, or one entry's end, is no reason to miss the rest.
-	switch err := p.Store.PutEntries(entries...); {
-	case err == nil:
-		p.pulled += len(entries)
-	case errors.Is(err, storage.ErrQuota) || errors.Is(err, storage.ErrExpired):
-		p.noteRefused(entries, err)
-	default:
-		p.gaps.addAll()
-		return err
+	// One quota, or one entry's end, is no reason to miss the rest.
+	for i, err := range p.Store.PutEach(arrivals) {
+		switch {
+		case err == nil:
+			p.pulled++
+		case errors.Is(err, storage.ErrQuota):
+			p.noteRefused(arrivals[i], err)
+		case !errors.Is(err, storage.ErrExpired):
+			p.gaps.addAll()
+			return err
+		}
 	}
 	p.stall.Reset(stallLimit)
-	if p.CaughtUp() && len(entries) == storeAtOnce {
+	if p.CaughtUp() && len(arrivals) == storeAtOnce {
 		task.Sleep(ctx, time.Since(start))
 	}
 	return ctx.Err()
 }
 
-func (p *puller) noteRefused(entries []*protocol.Entry, cause error) {
-	for _, e := range entries {
-		held, _ := p.Store.Versions(e.Address())
-		if held[0].Compare(e.Version()) < 0 && p.Store.Now().Before(e.KeepUntil) && p.gaps.add(e.Address().Position()) {
-			p.Log.Warn("this peer cannot hold all that it should", "error", cause)
-		}
+func (p *puller) noteRefused(a storage.Arrival, cause error) {
+	overShare := errors.Is(cause, storage.ErrSubnetQuota)
+	if p.wasted += a.Size(); overShare && p.wasted >= wasteLimit && len(p.spent) < maxSpent {
+		p.spent[a.Source.Subnet] = true
+	}
+	if p.gaps.add(a.Address().Position(), a.Publisher, overShare || errors.Is(cause, storage.ErrPublisherQuota)) {
+		p.Log.Warn("this peer cannot hold all that it should", "error", cause)
 	}
 }

@@ -8,10 +8,14 @@ package repair
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/ring"
@@ -38,6 +42,8 @@ type Config struct {
 	Servers    *overlay.Overlay
 	// Self returns this server's contact.
 	Self func() *kbucket.Contact
+	// Locate returns the IP address at which a peer is being reached.
+	Locate func(peer.ID) netip.Addr
 	// Ask sends one request, and Call does so through the table, with a refusal
 	// as an error.
 	Ask, Call Sender
@@ -79,7 +85,7 @@ type Repairer struct {
 type running struct {
 	tasks  *task.Group
 	ring   *ring.Ring // nil if uncoordinated
-	orders chan struct{}
+	orders *fair.Pool
 }
 
 // New returns a Repairer that is behind, and has not started.
@@ -90,8 +96,9 @@ func New(config Config) *Repairer {
 // CaughtUp reports whether this server counts in read quorums.
 func (r *Repairer) CaughtUp() bool { return r.caughtUp.Load() }
 
-// MayLack reports whether this server has had no room for an entry under a key.
-func (r *Repairer) MayLack(key *kbucket.Position) bool { return r.gaps.has(key) }
+// MayLack reports whether this server has had no room for an entry under a key, by a
+// publisher or, if that is empty, by any.
+func (r *Repairer) MayLack(key *kbucket.Position, by peer.ID) bool { return r.gaps.has(key, by) }
 
 // FallBehind stops this server from counting until it has caught up again.
 func (r *Repairer) FallBehind() { r.caughtUp.Store(false) }
@@ -102,7 +109,7 @@ func (r *Repairer) Start() {
 	if r.running.Load() != nil {
 		return
 	}
-	run := &running{tasks: task.NewGroup(), orders: make(chan struct{}, maxOrders)}
+	run := &running{tasks: task.NewGroup(), orders: fair.NewPool(maxOrders)}
 	if !r.Uncoordinated {
 		run.ring = ring.Start(ring.Config{Self: r.Self(), Servers: r.Servers, Ask: r.Ask, Now: r.Store.Now, Changed: r.due.Raise})
 	}

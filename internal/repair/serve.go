@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -30,7 +31,7 @@ var (
 
 // Answer fills in the reply to a request of repair or of the ring. Server is
 // the asker's contact, or nil if it is a client.
-func (r *Repairer) Answer(asker peer.ID, server *kbucket.Contact, call protocol.Call, reply *protocol.Reply) (err error) {
+func (r *Repairer) Answer(asker fair.Party, server *kbucket.Contact, call protocol.Call, reply *protocol.Reply) (err error) {
 	switch call := call.(type) {
 	case protocol.Compare:
 		reply.Fingerprints, err = r.Store.Fingerprints(call.Ranges...)
@@ -43,7 +44,7 @@ func (r *Repairer) Answer(asker peer.ID, server *kbucket.Contact, call protocol.
 			reply.Stamps = append(reply.Stamps, protocol.Stamp{Address: call.Addresses[i], Version: version})
 		}
 	case protocol.Report:
-		reply.Fingerprints, err = r.report(asker, call.RosterHash)
+		reply.Fingerprints, err = r.report(asker.Peer, call.RosterHash)
 	case protocol.Pull:
 		reply.Pulled, err = r.obey(asker, call.Sources)
 	default:
@@ -100,13 +101,13 @@ func (r *Repairer) report(asker peer.ID, roster uint64) (_ []protocol.Fingerprin
 
 // obey carries out a Pull. Anyone may name itself as the source, as anyone may
 // write; only our coordinator may name others, and only members.
-func (r *Repairer) obey(asker peer.ID, sources []protocol.Source) (int, error) {
+func (r *Repairer) obey(asker fair.Party, sources []protocol.Source) (int, error) {
 	run, status := r.running.Load(), r.Ring()
 	for i, s := range sources {
 		member := slices.IndexFunc(status.Members, func(c *kbucket.Contact) bool { return c.ID() == s.From.ID() })
-		if s.From.ID() == asker {
+		if s.From.ID() == asker.Peer {
 			continue
-		} else if asker != status.Coordinator || member < 0 {
+		} else if asker.Peer != status.Coordinator || member < 0 {
 			return 0, errNotCoordinator
 		}
 		sources[i].From = status.Members[member]
@@ -114,14 +115,12 @@ func (r *Repairer) obey(asker peer.ID, sources []protocol.Source) (int, error) {
 	if run == nil {
 		return 0, errNotInRing
 	}
-	select {
-	case run.orders <- struct{}{}:
-	default:
+	if !run.orders.Take(asker, 1) {
 		return 0, errors.New("too many pulls are waiting")
 	}
 	done := make(chan int, 1)
 	run.tasks.Go(func(ctx context.Context) {
-		defer func() { <-run.orders }()
+		defer run.orders.Return(asker, 1)
 		total := 0
 		for _, s := range sources {
 			// A sender that has failed is no news: the next round draws another.

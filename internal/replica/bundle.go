@@ -7,8 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
 	"github.com/ringkad/ringkad/internal/placement"
@@ -125,8 +124,8 @@ func (r *Replicas) writeBundled(ctx context.Context, parcels []*parcel) {
 
 // answerBundle stores all of a bundle's writes with as few syncs as it can, and
 // answers its reads until the reply is full.
-func (r *Replicas) answerBundle(asker peer.ID, b protocol.Bundle, reply *protocol.Reply) {
-	var entries []*protocol.Entry
+func (r *Replicas) answerBundle(from fair.Party, b protocol.Bundle, reply *protocol.Reply) {
+	var writes []protocol.Write
 	var written []*protocol.Reply
 	for size := 0; size < protocol.PageBytes && len(reply.Parts) < len(b.Calls); {
 		part := &protocol.Reply{Behind: reply.Behind}
@@ -135,14 +134,14 @@ func (r *Replicas) answerBundle(asker peer.ID, b protocol.Bundle, reply *protoco
 			call.After = ""
 			refuse(part, r.readPage(call, partBytes, false, part))
 		case protocol.Write:
-			entries, written = append(entries, call.Entry), append(written, part)
+			writes, written = append(writes, call), append(written, part)
 		}
 		for _, e := range part.Entries {
 			size += e.Size()
 		}
 		reply.Parts, size = append(reply.Parts, part), size+len(part.Next)
 	}
-	for i, err := range r.accept(asker, entries) {
+	for i, err := range r.accept(from, writes) {
 		refuse(written[i], err)
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/internal/transport"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/storage"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 	spanValues = 4 << 20
 	// partBytes is when a bundle's reply to one read is full. The rest takes a walk.
 	partBytes = 8 << 10
-	// skipBytes makes a page end, even if it finds nothing by its publisher.
+	// skipBytes makes a page end, even if it finds nothing by an allowed publisher.
 	skipBytes = 32
 )
 
@@ -39,13 +39,27 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 			r.Met(request.Server, from.IP, true)
 		}
 	}
-	reply := r.answer(r.tasks.Context(), from.ID, request)
-	reply.Pack = from.Datagram
-	return reply, nil
+	var reply *protocol.Reply
+	answer := func() {
+		reply = r.answer(r.tasks.Context(), from.Party(), request)
+		reply.Pack = from.Datagram
+	}
+	switch request.Call.(type) {
+	case protocol.Read, protocol.Write, protocol.Compare:
+		err = r.Network.InTurn(from, transport.Brief, answer)
+	case protocol.Bundle, protocol.List, protocol.Fetch, protocol.Have:
+		err = r.Network.InTurn(from, transport.Lengthy, answer)
+	default: // it needs only memory, or waits within a bound of its own
+		answer()
+	}
+	return reply, err
 }
 
-func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.Request) *protocol.Reply {
-	reply := &protocol.Reply{Behind: !r.Repair.CaughtUp()}
+// own is the party of this node's requests to itself.
+func (r *Replicas) own() fair.Party { return fair.Party{Peer: r.Overlay.Self} }
+
+func (r *Replicas) answer(ctx context.Context, from fair.Party, request protocol.Request) *protocol.Reply {
+	asker, reply := from.Peer, &protocol.Reply{Behind: !r.Repair.CaughtUp()}
 	var err error
 	switch call := request.Call.(type) {
 	case protocol.Find:
@@ -56,12 +70,12 @@ func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.R
 		}
 		err = r.readPage(call, protocol.PageBytes, asker == r.Overlay.Self, reply)
 	case protocol.Write:
-		err = r.accept(asker, []*protocol.Entry{call.Entry})[0]
+		err = r.accept(from, []protocol.Write{call})[0]
 	case protocol.Bundle:
 		reply.Closer = r.Servers.Reply(string(r.Overlay.Self), asker)
-		r.answerBundle(asker, call, reply)
+		r.answerBundle(from, call, reply)
 	case protocol.Poll:
-		err = r.journal.Answer(ctx, asker, call, reply)
+		err = r.journal.Answer(ctx, from, call, reply)
 	case protocol.Fetch:
 		err = r.fetchPage(call, reply)
 	case protocol.Leave:
@@ -69,9 +83,9 @@ func (r *Replicas) answer(ctx context.Context, asker peer.ID, request protocol.R
 		r.Left(asker)
 	case protocol.Survey:
 		reply.Closer = r.Servers.Reply(string(asker), asker)
-		err = r.Repair.Answer(asker, request.Server, call, reply)
+		err = r.Repair.Answer(from, request.Server, call, reply)
 	default:
-		err = r.Repair.Answer(asker, request.Server, call, reply)
+		err = r.Repair.Answer(from, request.Server, call, reply)
 	}
 	refuse(reply, err)
 	return reply
@@ -84,15 +98,15 @@ func refuse(reply *protocol.Reply, err error) {
 }
 
 // accept returns nil for each entry once that version, or a newer one, is on disk.
-func (r *Replicas) accept(sender peer.ID, entries []*protocol.Entry) []error {
-	errs := make([]error, len(entries))
-	var genuine []*protocol.Entry
-	for i, e := range entries {
-		if errs[i] = r.allow(e.Publisher); errs[i] == nil && sender != r.Overlay.Self {
-			errs[i] = e.Verify(r.Swarm)
+func (r *Replicas) accept(from fair.Party, writes []protocol.Write) []error {
+	errs := make([]error, len(writes))
+	var genuine []storage.Arrival
+	for i, w := range writes {
+		if errs[i] = r.allow(w.Entry.Publisher); errs[i] == nil && from.Peer != r.Overlay.Self {
+			errs[i] = w.Entry.Verify(r.Swarm)
 		}
 		if errs[i] == nil {
-			genuine = append(genuine, e)
+			genuine = append(genuine, storage.Arrival{Entry: w.Entry, Source: storage.Source{Subnet: from.Subnet, Copied: w.Copy}})
 		}
 	}
 	stored := r.Store.PutEach(genuine)
@@ -107,7 +121,7 @@ func (r *Replicas) accept(sender peer.ID, entries []*protocol.Entry) []error {
 func (r *Replicas) readPage(call protocol.Read, room int, local bool, reply *protocol.Reply) error {
 	var last *protocol.Entry
 	in, values := call.Interval(), 0
-	err := r.Store.Entries(in, func(e *protocol.Entry) bool {
+	err := r.entries(call, in, func(e *protocol.Entry) bool {
 		if room <= 0 || call.Span != nil && (values >= spanValues || len(reply.Entries) == cmp.Or(call.Span.Page, -1)) {
 			reply.Next = last.Address()
 			return false
@@ -124,8 +138,15 @@ func (r *Replicas) readPage(call protocol.Read, room int, local bool, reply *pro
 	})
 	// One value answers a read, but a sum or a span needs all.
 	whole := call.Span == nil && last != nil && last.Writer == ""
-	reply.Behind = reply.Behind || !whole && r.Repair.MayLack(in.Prefix.Position())
+	reply.Behind = reply.Behind || !whole && r.Repair.MayLack(in.Prefix.Position(), call.Publisher)
 	return err
+}
+
+func (r *Replicas) entries(call protocol.Read, in protocol.Interval, visit func(*protocol.Entry) bool) error {
+	if call.Span != nil && call.Publisher != "" {
+		return r.Store.EntriesBy(call.Publisher, in, visit)
+	}
+	return r.Store.Entries(in, visit)
 }
 
 func (r *Replicas) fetchPage(call protocol.Fetch, reply *protocol.Reply) error {

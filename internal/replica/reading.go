@@ -64,7 +64,7 @@ func (r *Replicas) readPages(ctx context.Context, c *kbucket.Contact, call proto
 		var page *protocol.Reply
 		call.After = all.Next
 		if page, err = r.ask(ctx, c, call); err == nil {
-			all.Entries, all.Next, all.Refusal = append(all.Entries, page.Entries...), page.Next, page.Refusal
+			all.Entries, all.Next, all.Refusal, all.Shed = append(all.Entries, page.Entries...), page.Next, page.Refusal, page.Shed
 		}
 	}
 	return all, err
@@ -86,6 +86,11 @@ func (rd *reading) run(ctx context.Context, stop func() bool) error {
 }
 
 func never() bool { return false }
+
+// served keeps the servers behind overloaded holders from saying "none" in their place.
+func (rd *reading) served(c *lookup.Candidate) bool {
+	return answered(c) && (rd.replies[c] == nil || !rd.replies[c].Shed)
+}
 
 // seeds returns whom a write that follows should start from.
 func (rd *reading) seeds() []*kbucket.Contact {
@@ -114,7 +119,9 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, floor ledger.
 	revived, deadline := false, time.Now().Add(catchUpWait)
 	for {
 		rd := r.startReading(call, floor, R, lookup.Thorough)
-		quorate := func() bool { return placement.ReadQuorum(rd.Front(), rd.behind) }
+		quorate := func() bool {
+			return placement.ReadQuorum(rd.Front(), rd.behind) && (placement.Majority(rd.Front(), rd.served) || rd.Besieged())
+		}
 		if err := rd.run(ctx, func() bool { return quorate() && rd.Trusted() && r.connected(r.others(rd.walk)) && enough(rd) }); err != nil {
 			return nil, err
 		}
@@ -177,7 +184,9 @@ func (rd *reading) repair(ctx context.Context) {
 	_ = rd.complete(ctx, func(e *protocol.Entry) bool { return len(stale(e)) > 0 }) // those that it misses are not Whole
 	for _, e := range rd.newest {
 		if lacking := stale(e); len(lacking) > 0 && e.Whole() && e.Verify(rd.replicas.Swarm) == nil {
-			task.Each(lacking, R, func(c *lookup.Candidate) { _, _ = rd.replicas.call(ctx, c.Contact, protocol.Write{Entry: e}) })
+			task.Each(lacking, R, func(c *lookup.Candidate) {
+				_, _ = rd.replicas.call(ctx, c.Contact, protocol.Write{Entry: e, Copy: true})
+			})
 		}
 	}
 }

@@ -103,7 +103,7 @@ func New(config Config) *Replicas {
 	config.Overlay.Network, config.Overlay.Find = config.Network, r.find
 	r.Servers = overlay.New(config.Overlay)
 	r.Repair = repair.New(repair.Config{
-		Swarm: config.Swarm, Publishers: config.Publishers, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf,
+		Swarm: config.Swarm, Publishers: config.Publishers, Store: config.Store, Servers: r.Servers, Self: config.Network.LastSelf, Locate: config.Network.Locate,
 		Ask: r.ask, Call: r.call, Uncoordinated: config.Uncoordinated, Log: config.Log,
 	})
 	r.Watches = watch.NewHub(watch.Config{
@@ -165,10 +165,12 @@ func (r *Replicas) Close() {
 // ask sends one request. This node answers its own without the network.
 func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Call) (*protocol.Reply, error) {
 	if r.isSelf(c) {
-		return r.answer(ctx, c.ID(), protocol.Request{Server: r.server(), Call: call}), nil
+		return r.answer(ctx, r.own(), protocol.Request{Server: r.server(), Call: call}), nil
 	}
 	body, scope, err := r.Network.Exchange(ctx, c, transport.Ring, protocol.Request{Server: r.server(), Call: call})
-	if err != nil {
+	if errors.Is(err, transport.ErrBusy) { // it is still a holder, and no other may take its place
+		return &protocol.Reply{Refusal: err.Error(), Shed: true}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	return protocol.DecodeReply(body, scope)

@@ -147,7 +147,7 @@ func (r *Replicas) readAll(ctx context.Context, jobs []*job) int {
 func (r *Replicas) readOwn(ctx context.Context, j *job) *findings {
 	f := r.newFindings(j.call, j.floor)
 	if self := r.server(); self != nil {
-		f.absorb(&lookup.Candidate{Contact: self}, r.answer(ctx, self.ID(), protocol.Request{Call: j.call}))
+		f.absorb(&lookup.Candidate{Contact: self}, r.answer(ctx, r.own(), protocol.Request{Call: j.call}))
 	}
 	return f
 }

@@ -70,6 +70,7 @@ func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored b
 	for step := range w.Steps(ctx) {
 		if step.From != nil {
 			confirmed[step.From], refusal = step.Reply.Refusal == "", cmp.Or(refusal, step.Reply.Refusal)
+			maybeStored = maybeStored || step.Reply.Shed // an earlier copy of the request may have passed
 		}
 		if done() {
 			break
@@ -85,5 +86,5 @@ func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored b
 		err = fmt.Errorf("only %d of %d holders stored the entry: %s", p.copies, p.holders, cmp.Or(refusal, "the others did not answer"))
 	}
 	refused := func(c *lookup.Candidate) bool { return c.State == lookup.Heard || answered(c) && !stored(c) }
-	return count(w.Candidates(), refused) < len(w.Candidates()), err
+	return maybeStored || count(w.Candidates(), refused) < len(w.Candidates()), err
 }

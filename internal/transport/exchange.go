@@ -4,13 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"github.com/ringkad/ringkad/internal/datagram"
+	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
+
+// A request that was shed goes again after busyPause and then at doubling intervals,
+// until busyPatience has passed. One that has waited for its turn is past that.
+const busyPause, busyPatience = 50 * time.Millisecond, 300 * time.Millisecond
 
 // Message is a request or reply that can be framed for a peer.
 type Message interface {
@@ -26,6 +33,16 @@ type Request interface {
 // Exchange sends a request to c and returns the body of the frame that answers
 // it, with the peer's scope. It uses datagrams where it can, and a stream otherwise.
 func (n *Network) Exchange(ctx context.Context, c *kbucket.Contact, s Service, request Request) ([]byte, protocol.Scope, error) {
+	start := time.Now()
+	for pause := busyPause; ; pause *= 2 {
+		body, scope, err := n.exchange(ctx, c, s, request)
+		if !errors.Is(err, ErrBusy) || time.Since(start) >= busyPatience || !task.Sleep(ctx, pause+rand.N(pause)) {
+			return body, scope, err
+		}
+	}
+}
+
+func (n *Network) exchange(ctx context.Context, c *kbucket.Contact, s Service, request Request) ([]byte, protocol.Scope, error) {
 	class := request.Class()
 	if n.datagrams == nil || class == protocol.Bulk {
 		return n.overStream(ctx, c, s, request)

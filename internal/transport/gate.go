@@ -7,6 +7,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -15,6 +16,8 @@ import (
 type gate struct {
 	deny protocol.Ranges
 	next connmgr.ConnectionGater // may be nil
+	// conns returns the host's connections, once it listens.
+	conns func() []network.Conn
 }
 
 // passes refuses a relay on our LAN, since identify would take whoever comes
@@ -32,7 +35,27 @@ func (g gate) InterceptAddrDial(id peer.ID, addr ma.Multiaddr) bool {
 }
 
 func (g gate) InterceptAccept(conn network.ConnMultiaddrs) bool {
-	return g.passes(conn.RemoteMultiaddr()) && (g.next == nil || g.next.InterceptAccept(conn))
+	return g.passes(conn.RemoteMultiaddr()) && g.hasRoom(subnetOf(conn)) && (g.next == nil || g.next.InterceptAccept(conn))
+}
+
+func subnetOf(conn network.ConnMultiaddrs) protocol.Subnet {
+	return protocol.SubnetOf(protocol.IPOf(conn.RemoteMultiaddr()))
+}
+
+// hasRoom keeps a few subnets from taking every inbound connection.
+func (g gate) hasRoom(subnet protocol.Subnet) bool {
+	if subnet == protocol.Local {
+		return true
+	}
+	var used, held int64
+	for _, conn := range g.conns() {
+		if conn.Stat().Direction == network.DirInbound {
+			if used++; subnetOf(conn) == subnet {
+				held++
+			}
+		}
+	}
+	return fair.Admits(maxInbound, used, held, 1)
 }
 
 func (g gate) InterceptSecured(direction network.Direction, id peer.ID, conn network.ConnMultiaddrs) bool {

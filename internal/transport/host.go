@@ -42,7 +42,7 @@ import (
 
 const (
 	// The connection manager trims from highWater to lowWater. That must be well
-	// under the 192 inbound connections that the limits allow, or a bootstrap peer
+	// under maxInbound, or a bootstrap peer
 	// would fill up with idle ones and refuse every newcomer.
 	lowWater, highWater = 96, 128
 	// A lookup's connections are worth keeping for the write that follows, not
@@ -52,6 +52,8 @@ const (
 	// Limits are fixed, not scaled to the machine, so every node behaves alike.
 	limitMemory      = 2 << 30
 	limitDescriptors = 1024
+	// maxInbound is the connections that those limits allow.
+	maxInbound = 192
 	// lanConnections replaces the 8 per address that would choke a LAN on
 	// which one machine runs many peers.
 	lanConnections = 1024
@@ -91,7 +93,7 @@ type HostConfig struct {
 // NewHost builds a host that does not listen yet: libp2p would ignore an address
 // that fails if another works. It does without libp2p.New, whose defaults link
 // three more transports into every resident process.
-func NewHost(c HostConfig) (host.Host, error) {
+func NewHost(c HostConfig) (built host.Host, err error) {
 	names, err := newResolver(c.DNS, c.Trusted)
 	if err != nil {
 		return nil, err
@@ -106,7 +108,8 @@ func NewHost(c HostConfig) (host.Host, error) {
 	// network, and QUIC is all we have.
 	host := config.Config{
 		PeerKey: c.Key, UserAgent: "ringkad", DisableMetrics: true,
-		Peerstore: peers, ResourceManager: resources, ConnManager: connections, ConnectionGater: gate{c.Deny, c.Gater},
+		Peerstore: peers, ResourceManager: resources, ConnManager: connections,
+		ConnectionGater:   gate{c.Deny, c.Gater, func() []network.Conn { return built.Network().Conns() }},
 		MultiaddrResolver: names, AddrsFactory: announcing(c.Announce),
 		Relay: c.Relays, EnableHolePunching: c.Relays, HolePunchingOptions: []holepunch.Option{holepunch.WithAddrFilter(publicPunches{})},
 		// AutoNAT dials back from a socket of its own, which would bypass ListenUDP.

@@ -81,6 +81,8 @@ func (n *Network) overStream(ctx context.Context, c *kbucket.Contact, service Se
 			return nil, 0, context.Cause(ctx)
 		case errors.Is(err, multistream.ErrNotSupported[p2p.ID]{}) || isReset(err, network.StreamProtocolNegotiationFailed):
 			return nil, 0, ErrUnsupported
+		case isReset(err, network.StreamRateLimited) || isReset(err, network.StreamResourceLimitExceeded):
+			return nil, 0, ErrBusy
 		case errors.Is(err, network.ErrResourceLimitExceeded):
 			return nil, 0, fmt.Errorf("%w: %w", ErrLocal, err)
 		case errors.Is(err, os.ErrDeadlineExceeded):
@@ -130,16 +132,21 @@ func (s *stream) exchange(ctx context.Context, request []byte, limit int) (reply
 	if _, err := s.writer.Write(request); err != nil {
 		return nil, err
 	}
-	return readFrame(s.raw, s.reader, limit)
-}
-
-// readFrame gives a frame that has started more time than the stream's deadline.
-func readFrame(s network.Stream, r *bufio.Reader, limit int) ([]byte, error) {
-	if _, err := r.Peek(1); err != nil {
+	size, err := startFrame(s.raw, s.reader, limit)
+	if err != nil {
 		return nil, err
 	}
+	return protocol.ReadBody(s.reader, size)
+}
+
+// startFrame returns the size of the next frame, and gives it more time than the
+// stream's deadline.
+func startFrame(s network.Stream, r *bufio.Reader, limit int) (int, error) {
+	if _, err := r.Peek(1); err != nil {
+		return 0, err
+	}
 	_ = s.SetDeadline(time.Now().Add(transferTimeout))
-	return protocol.ReadFrame(r, limit)
+	return protocol.ReadSize(r, limit)
 }
 
 func (n *Network) takeIdle(r route) *stream {

@@ -41,6 +41,8 @@ var (
 	ErrUnsupported = datagram.ErrUnsupported
 	// ErrRefused means that the peer reset the stream, or did the like to a datagram.
 	ErrRefused = datagram.ErrRefused
+	// ErrBusy means that the peer is alive, and has shed the request.
+	ErrBusy = datagram.ErrBusy
 	// ErrLocal marks a failure that says nothing about the peer.
 	ErrLocal = errors.New("this host is out of resources")
 )
@@ -109,6 +111,7 @@ type Network struct {
 	handlers   [services]atomic.Pointer[Handler]
 	replySizes [services][protocol.Bulk]replySize
 	meter      meter
+	load       load
 
 	mu      sync.Mutex
 	idle    map[route][]*stream // oldest first
@@ -121,7 +124,7 @@ type Network struct {
 func New(h host.Host, datagrams *datagram.Endpoint, swarm protocol.Swarm) *Network {
 	n := &Network{
 		host: h, datagrams: datagrams, swarm: swarm, protocols: [services]p2p.ID{Kad: swarm.Kad(), Ring: swarm.Ring(), Tree: swarm.Tree()},
-		tasks: task.NewGroup(), idle: map[route][]*stream{}, serving: map[p2p.ID]context.CancelFunc{},
+		tasks: task.NewGroup(), load: newLoad(), idle: map[route][]*stream{}, serving: map[p2p.ID]context.CancelFunc{},
 	}
 	n.Self()
 	n.meter.mark(time.Now())

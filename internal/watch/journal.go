@@ -9,6 +9,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
@@ -37,7 +38,7 @@ type Journal struct {
 	lastPoll time.Time
 	byAsker  map[peer.ID]*poll
 	byKey    map[protocol.KeyTag]map[*poll]bool
-	awaited  int
+	awaited  *fair.Shares
 }
 
 // poll is one that is being held.
@@ -50,7 +51,7 @@ type poll struct {
 
 // NewJournal returns the journal of a store's writes.
 func NewJournal(store *storage.Store) *Journal {
-	j := &Journal{store: store, byAsker: map[peer.ID]*poll{}, byKey: map[protocol.KeyTag]map[*poll]bool{}}
+	j := &Journal{store: store, awaited: fair.NewShares(maxAwaited), byAsker: map[peer.ID]*poll{}, byKey: map[protocol.KeyTag]map[*poll]bool{}}
 	store.Observe(j.note)
 	return j
 }
@@ -79,7 +80,7 @@ func (j *Journal) note(stored []protocol.Address) {
 }
 
 // Answer fills in the reply to a poll, once there is news, or after pollWait.
-func (j *Journal) Answer(ctx context.Context, asker peer.ID, call protocol.Poll, reply *protocol.Reply) error {
+func (j *Journal) Answer(ctx context.Context, asker fair.Party, call protocol.Poll, reply *protocol.Reply) error {
 	p := &poll{keys: map[protocol.KeyTag]bool{}, woken: task.NewSignal()}
 	for _, key := range call.Keys {
 		p.keys[key] = true
@@ -105,19 +106,19 @@ func (j *Journal) Answer(ctx context.Context, asker peer.ID, call protocol.Poll,
 }
 
 // hold registers p, and wakes it at once if there is news already.
-func (j *Journal) hold(asker peer.ID, p *poll, cursor uint64) error {
+func (j *Journal) hold(asker fair.Party, p *poll, cursor uint64) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.awaited+1+len(p.keys) > maxAwaited {
-		return errors.New("too many watches")
+	if !j.awaited.Take(asker, 1+len(p.keys)) {
+		return errors.New("the holder has too many watches from this peer or its subnet")
 	}
 	if j.lastPoll = time.Now(); j.first == 0 {
 		j.first = 1<<62 + rand.Uint64N(1<<62) // so that no cursor from before a gap fits
 	}
-	if earlier := j.byAsker[asker]; earlier != nil {
+	if earlier := j.byAsker[asker.Peer]; earlier != nil {
 		earlier.woken.Raise() // a watcher has one poll out, so it has given that one up
 	}
-	j.byAsker[asker], j.awaited = p, j.awaited+1+len(p.keys)
+	j.byAsker[asker.Peer] = p
 	for key := range p.keys {
 		if j.byKey[key] == nil {
 			j.byKey[key] = map[*poll]bool{}
@@ -139,11 +140,11 @@ func (j *Journal) hold(asker peer.ID, p *poll, cursor uint64) error {
 }
 
 // release returns the log from p's cursor on, which nothing changes, and that cursor.
-func (j *Journal) release(asker peer.ID, p *poll) (log []protocol.Address, cursor uint64, missed bool) {
+func (j *Journal) release(asker fair.Party, p *poll) (log []protocol.Address, cursor uint64, missed bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.awaited -= 1 + len(p.keys); j.byAsker[asker] == p {
-		delete(j.byAsker, asker)
+	if j.awaited.Return(asker, 1+len(p.keys)); j.byAsker[asker.Peer] == p {
+		delete(j.byAsker, asker.Peer)
 	}
 	for key := range p.keys {
 		if delete(j.byKey[key], p); len(j.byKey[key]) == 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/crypto"
 
 	"github.com/ringkad/ringkad/internal/bubble"
+	"github.com/ringkad/ringkad/internal/fair"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
@@ -34,7 +35,7 @@ func TestAPollSaysWhenItHasMissedWrites(t *testing.T) {
 		poll := func(want string) {
 			t.Helper()
 			start, reply := time.Now(), &protocol.Reply{}
-			err := j.Answer(t.Context(), "asker", call, reply)
+			err := j.Answer(t.Context(), fair.Party{Peer: "asker"}, call, reply)
 			if got := fmt.Sprint(len(reply.Entries), reply.Missed, time.Since(start)); err != nil || got != want {
 				t.Fatalf("entries, missed and time are %s, %v; want %s", got, err, want)
 			}
