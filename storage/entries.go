@@ -159,16 +159,18 @@ func (s *Store) Fingerprints(ranges ...kbucket.Prefix) ([]protocol.Fingerprint, 
 	})
 }
 
+// Scanned reports whether the fingerprint of a range takes a scan of its entries.
+func Scanned(in kbucket.Prefix) bool { return in.Len() > 8*cellBytes }
+
 func fingerprint(v snapshot, in kbucket.Prefix, now time.Time) (sum protocol.Fingerprint, err error) {
-	length := max(1, (in.Len()+7)/8)
-	if length > cellBytes {
+	if Scanned(in) {
 		err = scanStamps(v, in, "", now, func(s protocol.Stamp) bool {
 			sum = sum.Plus(s.Version.Digest.Fingerprint())
 			return true
 		})
 		return sum, err
 	}
-	first := in.First()
+	first, length := in.First(), max(1, (in.Len()+7)/8)
 	from := cellKey(string(first[:length]))
 	err = v.scan(from[:len(from)-1], from, func(key string, value []byte) error {
 		if !in.Contains(protocol.Address(key[len(key)-length:]).Position()) {

@@ -44,15 +44,28 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 		reply = r.answer(r.tasks.Context(), from.Party(), request)
 		reply.Pack = from.Datagram
 	}
-	switch request.Call.(type) {
-	case protocol.Read, protocol.Write, protocol.Compare:
-		err = r.Network.InTurn(from, transport.Brief, answer)
-	case protocol.Bundle, protocol.List, protocol.Fetch, protocol.Have:
-		err = r.Network.InTurn(from, transport.Lengthy, answer)
-	default: // it needs only memory, or waits within a bound of its own
+	if work, takesTurn := workOf(request.Call); takesTurn {
+		err = r.Network.InTurn(from, work, answer)
+	} else {
 		answer()
 	}
 	return reply, err
+}
+
+// workOf gives no turn to a call that needs only memory, or waits within a bound of its own.
+func workOf(call protocol.Call) (_ transport.Work, takesTurn bool) {
+	switch call := call.(type) {
+	case protocol.Read, protocol.Write:
+		return transport.Brief, true
+	case protocol.Bundle, protocol.List, protocol.Fetch, protocol.Have:
+		return transport.Lengthy, true
+	case protocol.Compare:
+		if slices.ContainsFunc(call.Ranges, storage.Scanned) {
+			return transport.Lengthy, true
+		}
+		return transport.Brief, true
+	}
+	return 0, false
 }
 
 // own is the party of this node's requests to itself.

@@ -55,13 +55,15 @@ func (r Remote) Party() fair.Party { return fair.Party{Subnet: protocol.SubnetOf
 // the datagrams' workers bound those that wait.
 func (n *Network) InTurn(from Remote, work Work, answer func()) error {
 	turns, patience, party := n.load.brief, briefWait, from.Party()
-	switch {
-	case from.Replayable:
-		patience = 0 // it holds a place among the handshakes
-	case work == Lengthy:
+	switch work {
+	case Brief:
+	case Lengthy:
 		turns, patience = n.load.lengthy, lengthyWait
-	case work == Unsheddable:
+	case Unsheddable:
 		patience = inboundIdle
+	}
+	if from.Replayable {
+		patience = 0 // it holds a place among the handshakes
 	}
 	if !turns.Await(n.tasks.Context(), party, 1, patience) {
 		return ErrBusy
