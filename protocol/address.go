@@ -124,7 +124,7 @@ type Stamp struct {
 	Address Address
 	Version Version
 	// Origin is the subnet that wrote it, as far as its holder knows.
-	Origin Subnet
+	Origin kbucket.Subnet
 }
 
 // Fingerprint sums up a set of entries: their number, and the sum of their

@@ -108,7 +108,7 @@ func encodeStamp(s Stamp) *pb.Stamp {
 func decodeStamp(wire *pb.Stamp) (Stamp, error) {
 	address, addressErr := decodeAddress(wire.GetAddress())
 	digest, err := decodeDigest(wire.GetDigest())
-	return Stamp{address, Version{wire.GetSequence(), wire.GetExpires(), digest}, Subnet(wire.GetOrigin())}, errors.Join(addressErr, err)
+	return Stamp{address, Version{wire.GetSequence(), wire.GetExpires(), digest}, kbucket.Subnet(wire.GetOrigin())}, errors.Join(addressErr, err)
 }
 
 func decodeDigest(b []byte) (Digest, error) {

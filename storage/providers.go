@@ -18,7 +18,7 @@ import (
 const providersPerSubnet = 16
 
 // providerGroup is the prefix of one subnet's providers of a key.
-func providerGroup(key string, subnet protocol.Subnet) string {
+func providerGroup(key string, subnet kbucket.Subnet) string {
 	const scatter = 0x9e3779b1 // odd, so no two collide; a random start then favours no kind of address
 	return string(binary.BigEndian.AppendUint32([]byte(hashed(providerSpace, key)), uint32(subnet)*scatter))
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ringkad/ringkad/internal/fair"
-	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/kbucket"
 )
 
 // Copies never take the last 1/writersReserve of a store, since whoever passes one
@@ -21,7 +21,7 @@ var (
 // Source is where a row came from, and so whose share of the store it takes. The
 // zero value is local, and has no share to keep within.
 type Source struct {
-	Subnet protocol.Subnet
+	Subnet kbucket.Subnet
 	// Copied says that repair brought it. Such rows have a share of their own, so
 	// that nobody's claim about a subnet can keep that subnet from writing.
 	Copied bool
@@ -29,7 +29,7 @@ type Source struct {
 
 const sourceBytes = 5
 
-func (s Source) local() bool { return s.Subnet == protocol.Local }
+func (s Source) local() bool { return s.Subnet == kbucket.NoSubnet }
 
 func (s Source) append(b []byte) []byte {
 	if b = binary.BigEndian.AppendUint32(b, uint32(s.Subnet)); s.Copied {
@@ -39,7 +39,7 @@ func (s Source) append(b []byte) []byte {
 }
 
 func decodeSource(b []byte) Source {
-	return Source{protocol.Subnet(binary.BigEndian.Uint32(b)), b[sourceBytes-1] == 1}
+	return Source{kbucket.Subnet(binary.BigEndian.Uint32(b)), b[sourceBytes-1] == 1}
 }
 
 func (s Source) counterKey() string { return string(s.append([]byte(sourceSpace))) }
@@ -48,11 +48,11 @@ func (s Source) counterKey() string { return string(s.append([]byte(sourceSpace)
 // is local.
 type Access struct {
 	store  *Store
-	subnet protocol.Subnet
+	subnet kbucket.Subnet
 }
 
 // From returns the access of a subnet.
-func (s *Store) From(subnet protocol.Subnet) Access { return Access{s, subnet} }
+func (s *Store) From(subnet kbucket.Subnet) Access { return Access{s, subnet} }
 
 // admitSource decides on n more bytes from a source, in a store that can hold capacity.
 func (b *batch) admitSource(s Source, n, capacity int64) error {

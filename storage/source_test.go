@@ -76,7 +76,7 @@ func TestCopiesUnderAnyNameLeaveAnEighthForWriters(t *testing.T) {
 	s := open(t, Config{Quota: 128 * z.cost()})
 	defer s.Close()
 	copies := 0
-	for subnet := range protocol.Subnet(40) {
+	for subnet := range kbucket.Subnet(40) {
 		copies += z.flood(s, Source{300 + subnet, true})
 	}
 	if written := z.flood(s, Source{Subnet: 300}); copies != 112 || written == 0 {
@@ -89,8 +89,8 @@ func TestOnlyGrowthMovesARowToAnotherShare(t *testing.T) {
 		z := &sized{t: t}
 		s := open(t, Config{Quota: 64 * z.cost()})
 		defer s.Close()
-		put := func(sequence uint64, size int, from protocol.Subnet) (protocol.Subnet, error) {
-			e, held := entry(t, 0, "k", sequence, time.Hour, size), protocol.Local
+		put := func(sequence uint64, size int, from kbucket.Subnet) (kbucket.Subnet, error) {
+			e, held := entry(t, 0, "k", sequence, time.Hour, size), kbucket.NoSubnet
 			err := s.PutEach([]Arrival{{e, Source{Subnet: from}}})[0]
 			ok(t, s.Stamps(e.Address().Position().Prefix(64), "", func(s protocol.Stamp) bool {
 				held = s.Origin
@@ -101,7 +101,7 @@ func TestOnlyGrowthMovesARowToAnotherShare(t *testing.T) {
 		z.flood(s, Source{Subnet: 300})
 		for i, step := range []struct {
 			size       int
-			from, want protocol.Subnet
+			from, want kbucket.Subnet
 			err        error
 		}{{10, 301, 301, nil}, {10, 300, 301, nil}, {11, 300, 301, ErrSubnetQuota}, {11, 302, 302, nil}, {0, 300, 302, nil}} {
 			if held, err := put(uint64(1+i), step.size, step.from); held != step.want || !errors.Is(err, step.err) {
@@ -200,8 +200,8 @@ func provider(i int) *kbucket.Contact {
 func TestCrowdedSubnetsHideNoProvider(t *testing.T) {
 	s := open(t, Config{})
 	defer s.Close()
-	subnets, added := map[peer.ID]protocol.Subnet{}, 0
-	for subnet, crowd := range map[protocol.Subnet]int{300: 100, 301: providersPerSubnet + 1, 302: providersPerSubnet, 303: 1, protocol.Local: 20} {
+	subnets, added := map[peer.ID]kbucket.Subnet{}, 0
+	for subnet, crowd := range map[kbucket.Subnet]int{300: 100, 301: providersPerSubnet + 1, 302: providersPerSubnet, 303: 1, kbucket.NoSubnet: 20} {
 		for range crowd {
 			added++
 			subnets[provider(added).ID()] = subnet
@@ -212,7 +212,7 @@ func TestCrowdedSubnetsHideNoProvider(t *testing.T) {
 	for range 3000 {
 		providers, err := s.Providers("k", "", 70)
 		ok(t, err)
-		listed := map[protocol.Subnet]int{}
+		listed := map[kbucket.Subnet]int{}
 		for _, c := range providers {
 			listed[subnets[c.ID()]]++
 			seen[c.ID()] = true

@@ -19,6 +19,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ringkad/ringkad/internal/task"
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -105,7 +106,7 @@ func start(config Config, e engine, held *flock.Flock) (*Store, error) {
 		config.Now = time.Now
 	}
 	s := &Store{config: config, engine: e, lock: held, tasks: task.NewGroup(), writes: make(chan *write, maxWaiting)}
-	s.Access = s.From(protocol.Local)
+	s.Access = s.From(kbucket.NoSubnet)
 	if err := s.view(func(v snapshot) error {
 		total, err := readCounter(v, totalKey)
 		s.bytes.Store(total)

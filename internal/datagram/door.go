@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringkad/ringkad/internal/fair"
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -57,14 +58,14 @@ const (
 // safe for concurrent use.
 type door struct {
 	secrets   secrets
-	inside    map[netip.AddrPort]int  // handshakes under way, by source
-	bySubnet  map[protocol.Subnet]int // the public ones
+	inside    map[netip.AddrPort]int // handshakes under way, by source
+	bySubnet  map[kbucket.Subnet]int // the public ones
 	total     int
 	busyUntil time.Time
 }
 
 func newDoor(s secrets) door {
-	return door{secrets: s, inside: map[netip.AddrPort]int{}, bySubnet: map[protocol.Subnet]int{}}
+	return door{secrets: s, inside: map[netip.AddrPort]int{}, bySubnet: map[kbucket.Subnet]int{}}
 }
 
 // enter must be followed by leave if it says letIn.
@@ -81,7 +82,7 @@ func (d *door) enter(from netip.AddrPort, cookie token, now time.Time) verdict {
 		}
 	}
 	d.inside[source]++
-	if d.total++; subnet != protocol.Local {
+	if d.total++; subnet != kbucket.NoSubnet {
 		d.bySubnet[subnet]++
 	}
 	return letIn

@@ -3,7 +3,7 @@ package datagram
 import (
 	"time"
 
-	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/kbucket"
 )
 
 const (
@@ -21,23 +21,23 @@ const (
 // concurrent use.
 type ration struct {
 	until, windowEnd time.Time
-	taken            map[protocol.Subnet]int
+	taken            map[kbucket.Subnet]int
 }
 
 func (r *ration) impose(now time.Time) { r.until = now.Add(rationFor) }
 
 func (r *ration) inForce(now time.Time) bool { return now.Before(r.until) }
 
-func (r *ration) spent(subnet protocol.Subnet, now time.Time) bool {
+func (r *ration) spent(subnet kbucket.Subnet, now time.Time) bool {
 	return r.inForce(now) && now.Before(r.windowEnd) && r.taken[subnet] >= rationed
 }
 
-func (r *ration) take(subnet protocol.Subnet, now time.Time) {
-	if subnet == protocol.Local || !r.inForce(now) {
+func (r *ration) take(subnet kbucket.Subnet, now time.Time) {
+	if subnet == kbucket.NoSubnet || !r.inForce(now) {
 		return
 	}
 	if !now.Before(r.windowEnd) {
-		r.windowEnd, r.taken = now.Add(rationWindow), map[protocol.Subnet]int{}
+		r.windowEnd, r.taken = now.Add(rationWindow), map[kbucket.Subnet]int{}
 	}
 	r.taken[subnet]++
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -29,7 +30,7 @@ func Admits(capacity, used, held, n int64) bool {
 
 // Party is a peer, and where it calls from.
 type Party struct {
-	Subnet protocol.Subnet
+	Subnet kbucket.Subnet
 	Peer   peer.ID
 }
 
@@ -41,12 +42,12 @@ func PartyOf(id peer.ID, ip netip.Addr) Party { return Party{protocol.SubnetOf(i
 type Shares struct {
 	capacity, used int64
 	peers          map[peer.ID]int64
-	subnets        map[protocol.Subnet]int64
+	subnets        map[kbucket.Subnet]int64
 }
 
 // NewShares returns a capacity of which nothing is taken.
 func NewShares(capacity int) *Shares {
-	return &Shares{capacity: int64(capacity), peers: map[peer.ID]int64{}, subnets: map[protocol.Subnet]int64{}}
+	return &Shares{capacity: int64(capacity), peers: map[peer.ID]int64{}, subnets: map[kbucket.Subnet]int64{}}
 }
 
 // Take gives p n more, if that is within its share, and reports which. A local
@@ -54,14 +55,14 @@ func NewShares(capacity int) *Shares {
 func (s *Shares) Take(p Party, n int) bool {
 	own := s.peers[p.Peer]
 	held := own
-	if p.Subnet != protocol.Local {
+	if p.Subnet != kbucket.NoSubnet {
 		held = s.subnets[p.Subnet]
 	}
 	if own >= s.capacity/peerShare || !Admits(s.capacity, s.used, held, int64(n)) {
 		return false
 	}
 	s.used, s.peers[p.Peer] = s.used+int64(n), own+int64(n)
-	if p.Subnet != protocol.Local {
+	if p.Subnet != kbucket.NoSubnet {
 		s.subnets[p.Subnet] = held + int64(n)
 	}
 	return true
@@ -70,7 +71,7 @@ func (s *Shares) Take(p Party, n int) bool {
 // Return undoes Take.
 func (s *Shares) Return(p Party, n int) {
 	s.used -= int64(n)
-	if Subtract(s.peers, p.Peer, int64(n)); p.Subnet != protocol.Local {
+	if Subtract(s.peers, p.Peer, int64(n)); p.Subnet != kbucket.NoSubnet {
 		Subtract(s.subnets, p.Subnet, int64(n))
 	}
 }

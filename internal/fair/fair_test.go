@@ -12,15 +12,15 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/bubble"
-	"github.com/ringkad/ringkad/protocol"
+	"github.com/ringkad/ringkad/kbucket"
 )
 
-func party(subnet protocol.Subnet, i int) Party {
+func party(subnet kbucket.Subnet, i int) Party {
 	return Party{subnet, peer.ID(fmt.Sprint(subnet, "/", i))}
 }
 
 // flood takes one for each of as many fresh identities as get one.
-func flood(s *Shares, subnet protocol.Subnet) (taken int) {
+func flood(s *Shares, subnet kbucket.Subnet) (taken int) {
 	for s.Take(party(subnet, taken), 1) {
 		taken++
 	}
@@ -43,7 +43,7 @@ func TestEachLimitIsExact(t *testing.T) {
 
 func TestThirtyTwoSubnetsLeaveASeventhOfTheReserve(t *testing.T) {
 	s := NewShares(1 << 16)
-	for subnet := range protocol.Subnet(1 + 32) {
+	for subnet := range kbucket.Subnet(1 + 32) {
 		flood(s, 300+subnet)
 	}
 	if free := s.capacity - s.used; free < s.capacity/reserve/7 || flood(s, 400) < int(free)/(ration+1) {
@@ -52,7 +52,7 @@ func TestThirtyTwoSubnetsLeaveASeventhOfTheReserve(t *testing.T) {
 }
 
 func TestLocalPeersShareNoSubnet(t *testing.T) {
-	if taken := flood(NewShares(64), protocol.Local); taken != 64 {
+	if taken := flood(NewShares(64), kbucket.NoSubnet); taken != 64 {
 		t.Fatalf("local peers got %d of 64", taken)
 	}
 }
@@ -72,7 +72,7 @@ func TestPoolStaysWithinItsCapacityAndKeepsNothing(t *testing.T) {
 			}
 		}
 		for range 2000 {
-			p, n := party(protocol.Subnet(random.IntN(4)), random.IntN(8)), 1+random.IntN(8)
+			p, n := party(kbucket.Subnet(random.IntN(4)), random.IntN(8)), 1+random.IntN(8)
 			start, work := time.Duration(random.IntN(500))*time.Millisecond, time.Duration(random.IntN(20))*time.Millisecond
 			all.Go(func() {
 				time.Sleep(start)
@@ -95,12 +95,12 @@ func TestPoolStaysWithinItsCapacityAndKeepsNothing(t *testing.T) {
 
 func TestWaitingPartiesTakeTurns(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		pool, full := NewPool(8), party(protocol.Local, 0)
+		pool, full := NewPool(8), party(kbucket.NoSubnet, 0)
 		pool.Take(full, 8)
 		served := make(chan int, 4)
 		for _, i := range []int{1, 1, 1, 2} {
 			go func() {
-				if p := party(protocol.Local, i); pool.Await(t.Context(), p, 8, time.Second) {
+				if p := party(kbucket.NoSubnet, i); pool.Await(t.Context(), p, 8, time.Second) {
 					served <- i
 					pool.Return(p, 8)
 				}

@@ -84,7 +84,7 @@ type puller struct {
 	stall  *time.Timer
 	pulled int
 	wasted int
-	spent  map[protocol.Subnet]bool
+	spent  map[kbucket.Subnet]bool
 }
 
 // pull returns how many entries it stored.
@@ -101,7 +101,7 @@ func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbu
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p := puller{Repairer: r, from: s.From, wanted: wanted, stall: time.AfterFunc(stallLimit, cancel), spent: map[protocol.Subnet]bool{}}
+	p := puller{Repairer: r, from: s.From, wanted: wanted, stall: time.AfterFunc(stallLimit, cancel), spent: map[kbucket.Subnet]bool{}}
 	defer p.stall.Stop()
 	err := p.descend(ctx, s.Ranges)
 	return p.pulled, err
@@ -163,10 +163,10 @@ func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.
 // origins returns whose share an entry takes, given what the sender says of it. Were
 // that always the sender's, a flood would spend the shares of honest neighbours. Only a
 // member of the table is believed.
-func (p *puller) origins() func(claimed protocol.Subnet) protocol.Subnet {
+func (p *puller) origins() func(claimed kbucket.Subnet) kbucket.Subnet {
 	sender, believed := protocol.SubnetOf(p.Locate(p.from.ID())), p.Servers.Standing(p.from).Member
-	return func(claimed protocol.Subnet) protocol.Subnet {
-		if believed && claimed != protocol.Local {
+	return func(claimed kbucket.Subnet) kbucket.Subnet {
+		if believed && claimed != kbucket.NoSubnet {
 			return claimed
 		}
 		return sender
@@ -190,7 +190,7 @@ func fitting(all []protocol.Address) (n int) {
 }
 
 func (p *puller) fetch(ctx context.Context, stamps []protocol.Stamp) error {
-	origins := make(map[protocol.Address]protocol.Subnet, len(stamps))
+	origins := make(map[protocol.Address]kbucket.Subnet, len(stamps))
 	for _, s := range stamps {
 		origins[s.Address] = s.Origin
 	}
@@ -212,7 +212,7 @@ func (p *puller) fetch(ctx context.Context, stamps []protocol.Stamp) error {
 
 // store rests for as long as it worked, so that repair takes at most half of
 // one core and of the disk's time. A server that serves no reads yet does not.
-func (p *puller) store(ctx context.Context, entries []*protocol.Entry, origins map[protocol.Address]protocol.Subnet) error {
+func (p *puller) store(ctx context.Context, entries []*protocol.Entry, origins map[protocol.Address]kbucket.Subnet) error {
 	start, bytes := time.Now(), 0
 	var arrivals []storage.Arrival
 	for _, e := range entries {

@@ -8,6 +8,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/ringkad/ringkad/internal/fair"
+	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -38,13 +39,13 @@ func (g gate) InterceptAccept(conn network.ConnMultiaddrs) bool {
 	return g.passes(conn.RemoteMultiaddr()) && g.hasRoom(subnetOf(conn)) && (g.next == nil || g.next.InterceptAccept(conn))
 }
 
-func subnetOf(conn network.ConnMultiaddrs) protocol.Subnet {
+func subnetOf(conn network.ConnMultiaddrs) kbucket.Subnet {
 	return protocol.SubnetOf(protocol.IPOf(conn.RemoteMultiaddr()))
 }
 
 // hasRoom keeps a few subnets from taking every inbound connection.
-func (g gate) hasRoom(subnet protocol.Subnet) bool {
-	if subnet == protocol.Local {
+func (g gate) hasRoom(subnet kbucket.Subnet) bool {
+	if subnet == kbucket.NoSubnet {
 		return true
 	}
 	var used, held int64

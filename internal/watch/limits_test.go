@@ -28,7 +28,7 @@ func TestOneSubnetLeavesAQuarterOfTheWatches(t *testing.T) {
 	for key := range protocol.KeyTag(1023) { // the poll itself counts as one
 		keys[key] = true
 	}
-	hold := func(subnet protocol.Subnet, i int) (fair.Party, *poll, error) {
+	hold := func(subnet kbucket.Subnet, i int) (fair.Party, *poll, error) {
 		asker, p := fair.Party{Subnet: subnet, Peer: peer.ID(fmt.Sprint(subnet, "/", i))}, &poll{keys: keys, woken: task.NewSignal()}
 		return asker, p, j.hold(asker, p, 0)
 	}
