@@ -40,7 +40,7 @@ func TestOneSubnetGetsThreeQuartersOfTheWorkers(t *testing.T) {
 		stranger := w.peer(3, address(1<<16), nil)
 		stranger.expect(server.contact, writes, 0, 2)
 		neighbour.expect(server.contact, writes, 0, 2)
-		shed := w.keepBusy(server, maxAnswering*3/4/answeringPerSession, answeringPerSession)
+		shed := w.keepBusy(server, 3, 256)
 		if _, err := neighbour.ask(server.contact, writes, 0); !errors.Is(err, ErrBusy) {
 			t.Errorf("one request more got %v", err)
 		}
@@ -52,12 +52,10 @@ func TestOneSubnetGetsThreeQuartersOfTheWorkers(t *testing.T) {
 	})
 }
 
-func TestASessionHasItsBoundOfRequests(t *testing.T) {
+func TestOnePeerGetsAQuarterOfTheWorkers(t *testing.T) {
 	onWire(t, func(w *wire, _, server *testPeer) {
-		shed := w.keepBusy(server, 1, answeringPerSession+1)
-		defer shed()
-		if got := server.counts()[0]; got != 1+answeringPerSession {
-			t.Fatalf("%d were taken up", got-1)
+		if shed := w.keepBusy(server, 1, 256+1)(); shed != 1 {
+			t.Fatalf("%d were shed", shed)
 		}
 	})
 }

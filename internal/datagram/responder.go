@@ -20,9 +20,8 @@ const (
 	// their own, so they push out none that is in use.
 	maxUnconfirmed, maxConfirmed = 1024, 8192
 
-	// Past its share of the first a request is shed. Past the second it is dropped,
-	// and comes again.
-	maxAnswering, answeringPerSession = 1024, 64
+	// Past its share of these a request is shed. Silence would bring it again on a stream.
+	maxAnswering = 1024
 )
 
 // responder answers other peers' sessions.
@@ -204,8 +203,6 @@ func (r *responder) admit(s *inbound, counter uint64, request message, from neti
 	r.confirmed.Add(s.session, s)
 	if slices.Contains(s.answering, call) {
 		return statusWorking, call != 0
-	} else if len(s.answering) == answeringPerSession {
-		return 0, false
 	} else if !request.quick && !r.workers.Take(s.party, 1) {
 		return statusBusy, call != 0
 	}

@@ -50,20 +50,24 @@ func NewShares(capacity int) *Shares {
 	return &Shares{capacity: int64(capacity), peers: map[peer.ID]int64{}, subnets: map[kbucket.Subnet]int64{}}
 }
 
-// Take gives p n more, if that is within its share, and reports which. A local
-// peer is a subnet by itself.
-func (s *Shares) Take(p Party, n int) bool {
+// admits takes a local peer for a subnet by itself.
+func (s *Shares) admits(p Party, n int) bool {
 	own := s.peers[p.Peer]
 	held := own
 	if p.Subnet != kbucket.NoSubnet {
 		held = s.subnets[p.Subnet]
 	}
-	if own >= s.capacity/peerShare || !Admits(s.capacity, s.used, held, int64(n)) {
+	return own < s.capacity/peerShare && Admits(s.capacity, s.used, held, int64(n))
+}
+
+// Take gives p n more, if that is within its share, and reports which.
+func (s *Shares) Take(p Party, n int) bool {
+	if !s.admits(p, n) {
 		return false
 	}
-	s.used, s.peers[p.Peer] = s.used+int64(n), own+int64(n)
-	if p.Subnet != kbucket.NoSubnet {
-		s.subnets[p.Subnet] = held + int64(n)
+	s.used += int64(n)
+	if s.peers[p.Peer] += int64(n); p.Subnet != kbucket.NoSubnet {
+		s.subnets[p.Subnet] += int64(n)
 	}
 	return true
 }

@@ -34,6 +34,13 @@ func (l *Pool) Take(p Party, n int) bool {
 	return l.take(p, n)
 }
 
+// HasRoom reports whether p could take n more just now.
+func (l *Pool) HasRoom(p Party, n int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.shares.admits(p, n)
+}
+
 // take lets no caller pass one of its own party, so small claims starve no large one.
 func (l *Pool) take(p Party, n int) bool { return len(l.waiting[p]) == 0 && l.shares.Take(p, n) }
 

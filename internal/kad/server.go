@@ -40,9 +40,9 @@ func (d *DHT) Handle(from transport.Remote, body []byte) (transport.Message, err
 	if request.Class() == protocol.Routing {
 		return d.answer(from, request)
 	}
-	work := transport.Unsheddable
-	if from.Datagram { // only ringkad peers send those
-		work = transport.Brief
+	work := transport.Write
+	if request.Class().ReadOnly() {
+		work = transport.Read
 	}
 	var reply transport.Message
 	busy := d.Network.InTurn(from, work, func() { reply, err = d.answer(from, request) })

@@ -44,7 +44,7 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 		reply = r.answer(r.tasks.Context(), from.Party(), request)
 		reply.Pack = from.Datagram
 	}
-	if work, takesTurn := workOf(request.Call); takesTurn {
+	if work, takesTurn := workOf(request); takesTurn {
 		err = r.Network.InTurn(from, work, answer)
 	} else {
 		answer()
@@ -53,17 +53,22 @@ func (r *Replicas) Handle(from transport.Remote, body []byte) (transport.Message
 }
 
 // workOf gives no turn to a call that needs only memory, or waits within a bound of its own.
-func workOf(call protocol.Call) (_ transport.Work, takesTurn bool) {
-	switch call := call.(type) {
-	case protocol.Read, protocol.Write:
-		return transport.Brief, true
+func workOf(request protocol.Request) (_ transport.Work, takesTurn bool) {
+	switch call := request.Call.(type) {
+	case protocol.Read:
+		return transport.Read, true
+	case protocol.Write:
+		return transport.Write, true
 	case protocol.Bundle, protocol.List, protocol.Fetch, protocol.Have:
+		if request.Class() != protocol.Bulk { // a bundle of a few
+			return transport.Write, true
+		}
 		return transport.Lengthy, true
 	case protocol.Compare:
 		if slices.ContainsFunc(call.Ranges, storage.Scanned) {
 			return transport.Lengthy, true
 		}
-		return transport.Brief, true
+		return transport.Read, true
 	}
 	return 0, false
 }

@@ -19,15 +19,16 @@ import (
 
 func TestARequestWaitsForItsTurnAndIsThenShed(t *testing.T) {
 	for _, c := range []struct {
-		work  Work
-		turns int
-		wait  time.Duration
-	}{{Brief, 128, 2 * time.Second}, {Lengthy, 32, 8 * time.Second}, {Unsheddable, 128, time.Minute}} {
+		work   Work
+		turns  int
+		wait   time.Duration
+		evicts bool
+	}{{Read, 32, 2 * time.Second, false}, {Write, 128, 2 * time.Second, false}, {Lengthy, 32, 8 * time.Second, false}, {Read, 32, time.Minute, true}} {
 		bubble.Test(t, func(t *testing.T) {
 			n, done := &Network{tasks: task.NewGroup(), load: newLoad()}, make(chan struct{})
 			defer close(done)
 			remote := func(subnet byte, i int) Remote {
-				return Remote{ID: peer.ID(fmt.Sprint(subnet, "/", i)), IP: netip.AddrFrom4([4]byte{8, subnet, 0, byte(i)})}
+				return Remote{ID: peer.ID(fmt.Sprint(subnet, "/", i)), IP: netip.AddrFrom4([4]byte{8, subnet, 0, byte(i)}), evicts: c.evicts}
 			}
 			expect := func(from Remote, want error, wait time.Duration) {
 				t.Helper()
@@ -50,6 +51,17 @@ func TestARequestWaitsForItsTurnAndIsThenShed(t *testing.T) {
 			expect(first, ErrBusy, 0)
 			expect(remote(2, 0), nil, 0)
 		})
+	}
+}
+
+func TestNoPageIsBuiltForAPeerThatHasNoRoomForIt(t *testing.T) {
+	n, from := &Network{tasks: task.NewGroup(), load: newLoad()}, Remote{ID: "slow reader"}
+	for i, unread := range []int{8<<20 - 1, 1} {
+		n.load.replies.Take(from.Party(), unread)
+		built := false
+		if err := n.InTurn(from, Read, func() { built = true }); built != (i == 0) || errors.Is(err, ErrBusy) == built {
+			t.Fatalf("step %d: built %v, %v", i, built, err)
+		}
 	}
 }
 

@@ -67,6 +67,7 @@ func (n *Network) StopServing() {
 func (n *Network) serveStream(ctx context.Context, s network.Stream, service Service, handle Handler) error {
 	from := n.RemoteOf(s.Conn())
 	party := from.Party()
+	from.evicts = service == Kad
 	if !n.load.streams[service].Take(party, 1) {
 		return ErrBusy
 	}
@@ -80,7 +81,7 @@ func (n *Network) serveStream(ctx context.Context, s network.Stream, service Ser
 		}
 		var frame []byte
 		// The body waits in the sender's flow control until there is room for it.
-		if err := holding(ctx, n.load.requests, party, size, lengthyWait, func() error {
+		if err := holding(ctx, n.load.requests, party, size, min(sendingTime(size), lengthyWait), func() error {
 			body, err := protocol.ReadBody(reader, size)
 			if err != nil {
 				return err

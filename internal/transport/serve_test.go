@@ -104,9 +104,9 @@ func (r rig) expectShed(size int) {
 	}
 }
 
-func TestAPeerHoldsFourMiBOfRequests(t *testing.T) {
+func TestAPeerHoldsTwoMiBOfRequests(t *testing.T) {
 	onRig(t, func(r rig) {
-		r.hold(32, protocol.MaxRequest)
+		r.hold(16, protocol.MaxRequest)
 		r.hold(1, 8<<10)
 		r.expectShed(8<<10 + 1)
 		if err := r.ask(r.t.Context(), r.light, protocol.MaxRequest+1); !errors.Is(err, transport.ErrRefused) {

@@ -118,6 +118,9 @@ func open(ctx context.Context, r route) (*stream, error) {
 	return &stream{raw: raw, writer: lazy, reader: bufio.NewReaderSize(lazy, readBuffer)}, nil
 }
 
+// sendingTime is what an asker allows for its request to arrive.
+func sendingTime(bytes int) time.Duration { return time.Duration(bytes) * time.Second / slowestLink }
+
 // exchange resets the stream if it fails.
 func (s *stream) exchange(ctx context.Context, request []byte, limit int) (reply []byte, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = s.raw.Reset() })
@@ -128,7 +131,7 @@ func (s *stream) exchange(ctx context.Context, request []byte, limit int) (reply
 			_ = s.raw.Reset()
 		}
 	}()
-	_ = s.raw.SetDeadline(time.Now().Add(replyTimeout + time.Duration(len(request))*time.Second/slowestLink))
+	_ = s.raw.SetDeadline(time.Now().Add(replyTimeout + sendingTime(len(request))))
 	if _, err := s.writer.Write(request); err != nil {
 		return nil, err
 	}

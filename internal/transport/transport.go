@@ -67,6 +67,7 @@ type Remote struct {
 	// Replayable says that a request may be an old one, from a forged address.
 	Replayable bool
 	quick      bool // the socket's reader waits for the answer
+	evicts     bool // it may be another implementation, which drops a peer that sheds its request
 }
 
 // May returns an error if a request of the given class must not be carried out.

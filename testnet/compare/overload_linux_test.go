@@ -17,6 +17,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/api"
@@ -46,12 +49,19 @@ func (p target) megabytes(field string) float64 {
 	return procNumber(p.t, fmt.Sprintf("/proc/%d/status", p.pid), field+":") * 1024 / 1e6
 }
 
-// client returns a way to call the peer under a fresh identity.
-func (p target) client() func(context.Context, protocol.Call) (*protocol.Reply, error) {
-	key := freshKey(p.t)
-	endpoint, err := datagram.New(datagram.Config{Key: key, Swarm: protocol.DefaultSwarm})
-	must(p.t, err)
-	h, err := transport.NewHost(transport.HostConfig{Key: key, Datagrams: endpoint})
+// client returns a way to call the peer under a fresh identity. One without datagrams
+// has no limit on its own streams, so that all it offers reaches the peer.
+func (p target) client(datagrams bool) func(context.Context, protocol.Call) (*protocol.Reply, error) {
+	var h host.Host
+	var endpoint *datagram.Endpoint
+	var err error
+	if key := freshKey(p.t); datagrams {
+		endpoint, err = datagram.New(datagram.Config{Key: key, Swarm: protocol.DefaultSwarm})
+		must(p.t, err)
+		h, err = transport.NewHost(transport.HostConfig{Key: key, Datagrams: endpoint})
+	} else {
+		h, err = libp2p.New(libp2p.NoListenAddrs, libp2p.ResourceManager(&network.NullResourceManager{}), libp2p.DisableMetrics())
+	}
 	must(p.t, err)
 	must(p.t, h.Network().Listen(loopback()...))
 	n := transport.New(h, endpoint, protocol.DefaultSwarm)
@@ -85,7 +95,7 @@ func (p target) writes(key string, count int) (calls []protocol.Call) {
 
 // probe writes an entry as a newcomer, and returns a check that reads it back.
 func (p target) probe() func() error {
-	ask := p.client()
+	ask := p.client(true)
 	_, err := ask(p.t.Context(), p.writes("probe", 1)[0])
 	must(p.t, err)
 	return func() error {
@@ -160,7 +170,7 @@ func TestOverload(t *testing.T) {
 			p := startTarget(t)
 			f := flood{call: load.call(p)}
 			for range 8 {
-				f.clients = append(f.clients, p.client())
+				f.clients = append(f.clients, p.client(strings.HasSuffix(load.name, "datagrams")))
 			}
 			for calls := range slices.Chunk(p.writes("crowded", 2000), 250) {
 				_, err := f.clients[0](t.Context(), protocol.Bundle{Calls: calls})
@@ -185,7 +195,7 @@ func TestOverload(t *testing.T) {
 			slices.Sort(reads)
 			fmt.Printf("%s: capacity %.0f/s; offered %d, answered %d, shed %d, otherwise failed %d (%v); peak %.0f MB resident\n",
 				load.name, capacity, f.answered.Load()+f.shed.Load()+f.failed.Load(), f.answered.Load(), f.shed.Load(), f.failed.Load(), f.firstFailure, peak)
-			fmt.Printf("  another peer's %d reads: %d failed, median %.0f ms, 99th percentile %.0f ms; drained in %.1f s; capacity then %.0f/s\n",
+			fmt.Printf("  another peer's %d reads: %d failed, median %.1f ms, 99th percentile %.0f ms; drained in %.1f s; capacity then %.0f/s\n",
 				len(reads)+failed, failed, median(reads), reads[len(reads)*99/100], drained.Seconds(), after)
 			if f.shed.Load() == 0 || failed > 0 || peak > 250 || after < capacity/2 {
 				t.Fail()
