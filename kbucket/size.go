@@ -37,15 +37,15 @@ func (t *Table) countedSize() float64 {
 }
 
 // sampledSize takes a median with one vote for each bucket, so that one crowded
-// region does not move it.
+// region does not move it. Buckets too small for a lookup of their own have no vote.
 func (t *Table) sampledSize(counted float64) float64 {
 	samples := append(make([]float64, 0, 32), counted)
-	for i := range t.buckets {
+	for i := 0; i < len(t.buckets) && (len(samples) == 1 || math.Ldexp(2*K, i) <= samples[len(samples)/2]); i++ {
 		if s := t.buckets[i].sample; s > 0 {
-			samples = append(samples, s)
+			at, _ := slices.BinarySearch(samples, s)
+			samples = slices.Insert(samples, at, s)
 		}
 	}
-	slices.Sort(samples)
 	return samples[(len(samples)-1)/2]
 }
 

@@ -53,7 +53,7 @@ func TestSizeSurvivesHolesAndIdsGroundNextToTheTable(t *testing.T) {
 
 		besieged := slices.Clone(honest)
 		for range 45 {
-			besieged = append(besieged, contact(self.Prefix(9).Key(random)))
+			besieged = append(besieged, contact(self.Prefix(9+i%5).Key(random)))
 		}
 		within("under siege", settled(&self, besieged, random).SampledSize(), 650, 2000)
 	}

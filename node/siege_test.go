@@ -123,3 +123,12 @@ func TestInventedPeersOnlyDelay(t *testing.T) {
 		}
 	})
 }
+
+func TestSiegeThatInventsPeersOnlyDelays(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 40}, func(w world) {
+		writer, reader := w.byDistance("k")[39], w.byDistance("k")[38]
+		defer w.besiege("k", testnet.Lies{Phantoms: true})()
+		w.put(writer, "k", "v")
+		w.expect(reader, "k", "v")
+	})
+}

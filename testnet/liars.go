@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/host"
@@ -58,7 +59,7 @@ func StartLiars(ctx context.Context, config LiarConfig) (*Liars, error) {
 		n.StartDatagrams(func(protocol.Greeting, transport.Remote) {})
 	}
 	if len(config.Bootstrap) > 0 {
-		err = errors.Join(task.Map(l.networks, joinsAtOnce, func(n *transport.Network) error { return introduce(ctx, n, config.Bootstrap) })...)
+		err = errors.Join(task.Map(l.networks, joinsAtOnce, func(n *transport.Network) error { return story.introduce(ctx, n, config.Bootstrap) })...)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -80,8 +81,8 @@ func (l *Liars) listen(swarm protocol.Swarm, key crypto.PrivKey, socket *Socket)
 	return err
 }
 
-// introduce calls on the servers around a liar, in both protocols.
-func introduce(ctx context.Context, n *transport.Network, bootstrap []peer.AddrInfo) error {
+// introduce calls on the honest servers around a liar, in both protocols.
+func (s *story) introduce(ctx context.Context, n *transport.Network, bootstrap []peer.AddrInfo) error {
 	self := n.Self()
 	config := overlay.Config{
 		Self: self.ID(), Network: n, Changed: func(peer.ID, bool) {},
@@ -96,7 +97,9 @@ func introduce(ctx context.Context, n *transport.Network, bootstrap []peer.AddrI
 			if err != nil {
 				return nil, err
 			}
-			return reply.Closer, nil
+			return slices.DeleteFunc(reply.Closer, func(c *kbucket.Contact) bool {
+				return slices.ContainsFunc(s.liars, func(liar *kbucket.Contact) bool { return liar.ID() == c.ID() })
+			}), nil
 		},
 	}
 	for _, info := range bootstrap {

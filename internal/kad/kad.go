@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -195,8 +196,8 @@ func (d *DHT) Closest(ctx context.Context, key string) ([]*kbucket.Contact, erro
 }
 
 // FindPeer returns a peer's addresses as soon as they are known to be fresh:
-// we have reached it there, or one of its neighbours has named it, whom it
-// tells when it moves. Failing that, it returns all that it was told.
+// we have reached it there, or two of its neighbours have named it, whom it
+// tells when it moves; one may lie. Failing that, it returns all that it was told.
 func (d *DHT) FindPeer(ctx context.Context, id peer.ID) (*kbucket.Contact, error) {
 	if id == d.self {
 		return d.Network.Self(), nil
@@ -212,21 +213,20 @@ func (d *DHT) FindPeer(ctx context.Context, id peer.ID) (*kbucket.Contact, error
 	if reached() {
 		return found, nil
 	}
+	witnesses := 0
 	w, err := d.search(ctx, protocol.FindNode, string(id), aim{opening: askFew}, func(_ *walk, s step) bool {
 		if s.From != nil {
 			if s.From.Contact.ID() == id {
 				found = cmp.Or(d.Peers.Standing(s.From.Contact).Contact, s.From.Contact).Merge(found)
 				return false
 			}
-			for _, c := range s.Reply.Closer {
-				if c.ID() == id && c.Dialable() {
-					if found = c.Merge(found); s.From.Neighbour {
-						return false
-					}
+			if i := slices.IndexFunc(s.Reply.Closer, func(c *kbucket.Contact) bool { return c.ID() == id && c.Dialable() }); i >= 0 {
+				if found = s.Reply.Closer[i].Merge(found); s.From.Neighbour {
+					witnesses++
 				}
 			}
 		}
-		return !reached()
+		return witnesses < 2 && !reached()
 	})
 	if found.Dialable() {
 		return found, nil

@@ -59,7 +59,9 @@ func (l *Lookup) Done() bool {
 
 // Trusted reports whether a majority of the front may speak for it: no defence may
 // yet add to it and, if it is in doubt, all have answered or are late.
-func (l *Lookup) Trusted() bool { return !l.searching() && (!l.Doubted() || l.HeardOut()) }
+func (l *Lookup) Trusted() bool {
+	return !l.searching() && !l.Misled() && (!l.Doubted() || l.HeardOut())
+}
 
 // HeardOut reports whether all of the front have answered, or are late.
 func (l *Lookup) HeardOut() bool {

@@ -3,6 +3,7 @@ package lookup
 import (
 	"math"
 	"net/netip"
+	"slices"
 
 	"github.com/ringkad/ringkad/kbucket"
 )
@@ -32,19 +33,30 @@ type Guard struct {
 func GuardOf(table *kbucket.Table) Guard { return Guard{table.SwarmSize(), table.Diverse()} }
 
 // Doubts reports whether a lookup would widen a front of these peers, nearest first.
-func (g Guard) Doubts(target *kbucket.Position, front []*kbucket.Contact, subnet func(*kbucket.Contact) kbucket.Subnet) bool {
-	if g.SwarmSize == 0 || len(front) == 0 {
+// Around returns the K closest.
+func (g Guard) Doubts(target *kbucket.Position, front []*kbucket.Contact, subnet func(*kbucket.Contact) kbucket.Subnet, around func() []*kbucket.Contact) bool {
+	switch {
+	case g.SwarmSize == 0 || len(front) < minOpening: // so few are the whole swarm
 		return false
-	} else if kbucket.Dense(target, front[len(front)-1].Position(), len(front), g.SwarmSize) {
+	case kbucket.Dense(target, front[len(front)-1].Position(), len(front), g.SwarmSize):
 		return true
+	case !g.Diverse:
+		return false
 	}
-	mix := kbucket.NewMix(len(front))
-	for i := 0; g.Diverse && i < len(front); i++ {
-		if !mix.Add(subnet(front[i])) {
-			return true
+	mix := mixFor(front, around(), subnet)
+	return slices.ContainsFunc(front, func(c *kbucket.Contact) bool { return !mix.Add(subnet(c)) })
+}
+
+// mixFor bars from the start those subnets of a front that crowd a whole reply. Several
+// could otherwise share a small front among them.
+func mixFor[Peer any](front, around []Peer, subnet func(Peer) kbucket.Subnet) kbucket.Mix {
+	mix, reply := kbucket.NewMix(len(front)), kbucket.NewMix(kbucket.K)
+	for _, p := range around {
+		if g := subnet(p); !reply.Add(g) && slices.ContainsFunc(front, func(p Peer) bool { return subnet(p) == g }) {
+			mix.Bar(g)
 		}
 	}
-	return false
+	return mix
 }
 
 // Widening says what a lookup does about a front that may be one attacker's.
@@ -93,13 +105,20 @@ func (l *Lookup) beyond() []*Candidate {
 	return added
 }
 
-// widen also reports whether some subnet has more than its share.
-func (l *Lookup) widen() (added []*Candidate, crowded bool) {
+// widen also returns how many candidates it passed over for their subnet. Those
+// that are late count for nothing: invented ones could use up an honest subnet's share.
+func (l *Lookup) widen() (added []*Candidate, crowding int) {
 	dense := l.dense()
 	if !dense && (!l.guarded() || !l.config.Guard.Diverse) {
-		return nil, false
+		return nil, 0
 	}
-	mix, inner := l.mix(), l.width()
+	onTime := make([]*Candidate, 0, kbucket.K)
+	for _, c := range l.candidates {
+		if len(onTime) < kbucket.K && !l.late(c) {
+			onTime = append(onTime, c)
+		}
+	}
+	mix, inner := mixFor(onTime[:min(len(onTime), l.config.Width)], onTime, l.subnet), l.width()
 	for _, c := range l.candidates {
 		if l.out(c) {
 			continue
@@ -107,25 +126,16 @@ func (l *Lookup) widen() (added []*Candidate, crowded bool) {
 		if inner--; inner < 0 && (l.rank(c) > mixReach || mix.Full() && (!dense || l.rank(c) > regionReach)) {
 			break
 		}
-		if !mix.Add(l.subnet(c)) {
-			crowded = true
+		if !l.late(c) && !mix.Add(l.subnet(c)) {
+			crowding++
 		} else if inner < 0 {
 			added = append(added, c)
 		}
 	}
-	return added, crowded
-}
-
-// mix bars from the start the subnets that crowd a whole reply. Several could
-// otherwise share a small front among them.
-func (l *Lookup) mix() kbucket.Mix {
-	mix, reply := kbucket.NewMix(l.config.Width), kbucket.NewMix(kbucket.K)
-	for _, c := range l.candidates[:min(len(l.candidates), kbucket.K)] {
-		if subnet := l.subnet(c); !l.out(c) && !reply.Add(subnet) {
-			mix.Bar(subnet)
-		}
+	if !dense && crowding == 0 {
+		return nil, 0
 	}
-	return mix
+	return added, crowding
 }
 
 func (l *Lookup) subnet(c *Candidate) kbucket.Subnet {
@@ -148,14 +158,14 @@ func (l *Lookup) Locate(c *Candidate, from netip.Addr) {
 
 // Doubted reports whether the closest may be one attacker's.
 func (l *Lookup) Doubted() bool {
-	_, crowded := l.widen()
-	return crowded || l.dense()
+	_, crowding := l.widen()
+	return crowding > 0 || l.dense()
 }
 
-// Besieged reports whether every other node shares the doubt, whatever its error
-// in the swarm's size.
+// Besieged reports whether the doubt is far past chance, so that other nodes share it
+// whatever their tables are like.
 func (l *Lookup) Besieged() bool {
-	if _, crowded := l.widen(); crowded {
+	if _, crowding := l.widen(); 2*crowding >= l.config.Width {
 		return true
 	}
 	last := l.nth(2 * l.config.Width)
@@ -164,8 +174,12 @@ func (l *Lookup) Besieged() bool {
 
 // plausible reports whether a reply that has brought so many new candidates may
 // bring this one. A liar can invent any number next to the target, and use up
-// the budget before an honest peer is asked.
+// the budget before an honest peer is asked. Once there is a survey, replies need
+// add only what is too close to the target for that to find.
 func (l *Lookup) plausible(brought int, c *kbucket.Contact) bool {
+	if l.survey != unsurveyed {
+		return brought == 0
+	}
 	size, free := l.config.Guard.SwarmSize, max(l.config.Width, kbucket.K/2)
 	return brought < free || size == 0 || float64(brought-free) < 2*size*l.config.Target.Distance(c.Position())
 }
@@ -197,4 +211,23 @@ func (l *Lookup) Surveyed(found []*kbucket.Contact) {
 	for _, contact := range found {
 		l.add(contact, nil)
 	}
+}
+
+// Credible returns the contacts that may be alive, without those that came from a peer
+// whose others did not answer.
+func (l *Lookup) Credible() (contacts []*kbucket.Contact) {
+	record := map[*Candidate]int{}
+	for _, c := range l.candidates {
+		if c.State == Answered {
+			record[c.Via]++
+		} else if c.State != Heard {
+			record[c.Via]--
+		}
+	}
+	for _, c := range l.candidates {
+		if c.State == Answered || !c.GivenUp() && (c.Via == nil || record[c.Via] >= -maxDetours) {
+			contacts = append(contacts, c.Contact)
+		}
+	}
+	return contacts
 }

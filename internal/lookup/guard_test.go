@@ -125,7 +125,7 @@ func TestFrontTakesInOtherSubnetsWhereAFewCrowdIt(t *testing.T) {
 			t.Errorf("%+v: the front has %d, after %d requests", c, len(front), l.requests)
 		}
 		subnet := func(contact *kbucket.Contact) kbucket.Subnet { return placed(c.crowd)(contact).Subnet() }
-		if l.config.Guard.Doubts(&l.config.Target, all[:8], subnet) != l.Doubted() {
+		if l.config.Guard.Doubts(&l.config.Target, all[:8], subnet, func() []*kbucket.Contact { return all[:kbucket.K] }) != l.Doubted() {
 			t.Errorf("%+v: the guard and the lookup disagree", c)
 		}
 	}
@@ -149,6 +149,51 @@ func TestLookupThatRunsOutOfRequestsSaysSo(t *testing.T) {
 		l := New(Config{Width: 8, Patience: fixedPatience, Budget: budget}, ranked(20))
 		if answerAll(l, asClaimed); !l.Done() || l.Misled() != want {
 			t.Errorf("with %d requests, misled is %v", budget, !want)
+		}
+	}
+}
+
+func TestSubnetsCannotShareAFrontAmongThem(t *testing.T) {
+	all := ranked(1000)[:40]
+	place := func(c *kbucket.Contact) *kbucket.Contact {
+		rank, _ := rankOf(all, c)
+		if rank < kbucket.K {
+			rank %= 4
+		}
+		return inSubnet(c, rank)
+	}
+	var seeds []*kbucket.Contact
+	for _, c := range all {
+		seeds = append(seeds, place(c))
+	}
+	l := guarded(Wide, true, seeds)
+	doubts := l.config.Guard.Doubts(&l.config.Target, seeds[:8], (*kbucket.Contact).Subnet, func() []*kbucket.Contact { return seeds[:kbucket.K] })
+	if front := answerAll(l, asClaimed); len(front) != 16 || !l.Besieged() || !doubts {
+		t.Fatalf("the front has %d, and the guard's doubt is %v", len(front), doubts)
+	}
+}
+
+func TestInventedPeersCannotUseUpAnHonestSubnetsShare(t *testing.T) {
+	honest := inSubnet(ranked(1000)[3], 200)
+	seeds := []*kbucket.Contact{honest}
+	for i, c := range ground(8, 16, 1) {
+		seeds = append(seeds, inSubnet(c, i))
+	}
+	for _, c := range ground(4, 13, 2) {
+		seeds = append(seeds, inSubnet(c, 200))
+	}
+	l := guarded(Wide, true, seeds)
+	for now := at(0); ; now = l.Wake() {
+		l.Expire(now)
+		for _, c := range l.Next(now) {
+			if c.Contact == honest {
+				return
+			} else if c.Contact.Subnet() != honest.Subnet() {
+				l.Answer(c, nil, nil, now)
+			}
+		}
+		if l.Trusted() {
+			t.Fatal("the ground ids are trusted")
 		}
 	}
 }

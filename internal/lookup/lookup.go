@@ -26,6 +26,10 @@ const (
 	// maxAttempts bounds how often new addresses earn a peer another try.
 	maxAttempts = 3
 
+	// neighbourReach is how many peers may be closer to the target than one of its
+	// neighbours. Any liar can name a peer that is farther than itself.
+	neighbourReach = 3 * kbucket.K
+
 	// A peer that has just completed a handshake is alive, so a late answer is
 	// lost packets rather than death, and worth this much more patience.
 	reachedFactor = 4
@@ -256,7 +260,7 @@ func (l *Lookup) Answer(c *Candidate, closer, around []*kbucket.Contact, now tim
 	c.State, c.Took, c.moved = Answered, now.Sub(c.AskedAt), false
 	c.pending--
 	l.answers++
-	c.Neighbour = c.Neighbour || len(closer) >= kbucket.K-1 && slices.ContainsFunc(closer, func(contact *kbucket.Contact) bool {
+	c.Neighbour = c.Neighbour || len(closer) >= kbucket.K-1 && l.distance(c)*l.config.Guard.SwarmSize <= neighbourReach && slices.ContainsFunc(closer, func(contact *kbucket.Contact) bool {
 		return l.config.Target.Compare(c.Contact.Position(), contact.Position()) < 0
 	})
 	before := len(l.candidates)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/kbucket"
@@ -40,9 +41,16 @@ func (o *Overlay) WaryDoubt() Doubt {
 }
 
 func (o *Overlay) doubt(guard lookup.Guard) Doubt {
-	subnet := func(c *kbucket.Contact) kbucket.Subnet { return o.Standing(c).Subnet }
+	subnet := func(c *kbucket.Contact) kbucket.Subnet {
+		if known := o.table.Standing(c.Position()); known.Proven {
+			return known.Subnet
+		}
+		return c.Subnet()
+	}
 	return func(key *kbucket.Position, closest []*kbucket.Contact) bool {
-		return guard.Doubts(key, closest, subnet)
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return guard.Doubts(key, closest, subnet, func() []*kbucket.Contact { return o.table.Seeds(key, kbucket.K, time.Now()) })
 	}
 }
 
@@ -65,9 +73,9 @@ func (o *Overlay) survey(ctx context.Context, parts []kbucket.Prefix, maxBits in
 		_ = w.Finish(ctx) // what it has heard is of use however it ended
 		mu.Lock()
 		defer mu.Unlock()
-		for _, c := range w.Candidates() {
-			if part.Contains(c.Contact.Position()) && !c.GivenUp() {
-				found = append(found, c.Contact)
+		for _, c := range w.Credible() {
+			if part.Contains(c.Position()) {
+				found = append(found, c)
 			}
 		}
 		return w.Unseen(part, maxBits)

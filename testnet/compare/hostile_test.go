@@ -59,6 +59,7 @@ func TestHostile(t *testing.T) {
 		{name: "liars", liars: 200, keys: 30},
 		{name: "ground", ground: 45, keys: 10},
 		{name: "replay", liars: 200, lies: testnet.Lies{Replay: true}, keys: 30},
+		{name: "inventive", ground: 45, lies: testnet.Lies{Phantoms: true}, keys: 3},
 		{name: "phantoms", liars: 200, lies: testnet.Lies{Phantoms: true}, keys: 10},
 	} {
 		t.Run(a.name, func(t *testing.T) {
