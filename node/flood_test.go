@@ -108,12 +108,12 @@ func TestRangeByOnePublisherSkipsTheOthersForFree(t *testing.T) {
 		h := w.stranger()
 		defer h.Close()
 		w.put(0, "k", "v", node.Subkey("z"))
-		// With a page of one, a holder that scanned would stop within the junk.
 		var calls []protocol.Call
 		for i := range 300 {
 			calls = append(calls, w.junk("k", fmt.Sprint(i), 0))
 		}
 		w.askAsClient(h, 0, protocol.Bundle{Calls: calls})
+		// A holder that scanned the key would come upon the junk, and offer another page.
 		reply := w.askAsClient(h, 0, protocol.Read{Key: "k", Publisher: w.Node(0).ID(), Span: &protocol.Span{Reverse: true, Page: 1}})
 		if len(reply.Entries) != 1 || reply.Next != "" || len(w.subkeys(0, "k", node.Span{})) != 301 {
 			w.t.Fatalf("%+v", reply)

@@ -87,6 +87,13 @@ type puller struct {
 	spent  map[kbucket.Subnet]bool
 }
 
+// lack is a version that the sender has, and we do not.
+type lack struct {
+	address protocol.Address
+	origin  kbucket.Subnet
+	update  bool // of an entry that we hold, so it may need no room
+}
+
 // pull returns how many entries it stored.
 func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbucket.Position) bool) (int, error) {
 	if len(s.Ranges) == 0 {
@@ -114,7 +121,7 @@ func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
 			return err
 		}
 		var deeper []kbucket.Prefix
-		var lacking []protocol.Stamp
+		var lacking []lack
 		for _, d := range differences {
 			// Where we have half as many or fewer, most of a list is needed anyway.
 			if d.theirs > listBelow && 2*d.ours > d.theirs && d.Len() < maxSplit {
@@ -132,7 +139,7 @@ func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {
 
 // list adds what we lack of a range to lacking. It fetches as it goes, and
 // returns the rest, so that small ranges share a fetch.
-func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.Stamp) ([]protocol.Stamp, error) {
+func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []lack) ([]lack, error) {
 	for call := (protocol.List{Range: r}); ; {
 		reply, err := p.Call(ctx, p.from, call)
 		if err != nil {
@@ -142,12 +149,8 @@ func (p *puller) list(ctx context.Context, r kbucket.Prefix, lacking []protocol.
 		held, err := p.Store.Versions(addresses(stamps)...)
 		origin := p.origins()
 		for i, s := range stamps {
-			switch s.Origin = origin(s.Origin); {
-			case s.Version.Compare(held[i]) <= 0:
-			case p.spent[s.Origin] && held[i] == protocol.Version{}:
-				p.gaps.add(s.Address.Position(), "", true) // a stamp proves no publisher
-			default:
-				lacking = append(lacking, s)
+			if s.Version.Compare(held[i]) > 0 {
+				lacking = append(lacking, lack{s.Address, origin(s.Origin), held[i] != protocol.Version{}})
 			}
 		}
 		if err != nil || reply.Next <= call.After {
@@ -189,14 +192,30 @@ func fitting(all []protocol.Address) (n int) {
 	return n
 }
 
-func (p *puller) fetch(ctx context.Context, stamps []protocol.Stamp) error {
-	origins := make(map[protocol.Address]kbucket.Subnet, len(stamps))
-	for _, s := range stamps {
-		origins[s.Address] = s.Origin
+// hopeless reports whether an entry would only be refused, and then notes the gap.
+func (p *puller) hopeless(l lack) bool {
+	if l.update || !p.spent[l.origin] {
+		return false
 	}
-	for lacking := addresses(stamps); len(lacking) > 0; {
-		n := fitting(lacking)
-		reply, err := p.Call(ctx, p.from, protocol.Fetch{Addresses: lacking[:n]})
+	p.gaps.add(l.address.Position(), "", true) // a stamp proves no publisher
+	return true
+}
+
+func (p *puller) fetch(ctx context.Context, lacking []lack) error {
+	origins := make(map[protocol.Address]kbucket.Subnet, len(lacking))
+	for _, l := range lacking {
+		origins[l.address] = l.origin
+	}
+	for {
+		if lacking = slices.DeleteFunc(lacking, p.hopeless); len(lacking) == 0 {
+			return nil
+		}
+		asked := make([]protocol.Address, len(lacking))
+		for i, l := range lacking {
+			asked[i] = l.address
+		}
+		n := fitting(asked)
+		reply, err := p.Call(ctx, p.from, protocol.Fetch{Addresses: asked[:n]})
 		if err != nil {
 			return err
 		}
@@ -207,7 +226,6 @@ func (p *puller) fetch(ctx context.Context, stamps []protocol.Stamp) error {
 		}
 		lacking = lacking[min(max(reply.Covered, 1), n):]
 	}
-	return nil
 }
 
 // store rests for as long as it worked, so that repair takes at most half of
