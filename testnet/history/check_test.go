@@ -106,7 +106,7 @@ func TestCopiesMustAgree(t *testing.T) {
 		"[{diverged k of its 2 closest servers, peer 1 has an older value}]": {{0, 7, false}, {1, 6, false}},
 		"[{diverged k of its 1 closest servers, peer 0 was not reached}]":    {{0, 0, true}},
 	} {
-		if got := fmt.Sprint(Check(History{Holdings: []Holding{{"k", copies}}})); got != want {
+		if got := fmt.Sprint(Check(History{Holdings: []Holding{{Key: "k", Copies: copies}}})); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -76,6 +76,8 @@ type Isolation struct {
 type Holding struct {
 	Key    string `json:"key"`
 	Copies []Copy `json:"copies"`
+	// Intruders counts the peers from outside the run that answered from closer than any of them.
+	Intruders int `json:"intruders,omitempty"`
 }
 
 // Copy is what one of them had.

@@ -48,7 +48,7 @@ func (r *run) auditKey(ctx context.Context, key string, members []member) (read 
 	holding := history.Holding{Key: key}
 	for try := range auditTries {
 		trace, _ := r.roster.trace(ctx, asked(try).number, key) // a failure leaves them unseen
-		holding.Copies = copies(trace, members[:min(len(members), placement.R)])
+		holding.Copies, holding.Intruders = copies(trace, members[:min(len(members), placement.R)]), intruders(trace, target, members[0])
 		if !slices.ContainsFunc(holding.Copies, func(c history.Copy) bool { return c.Unseen }) {
 			break
 		}
@@ -60,10 +60,21 @@ func (r *run) auditKey(ctx context.Context, key string, members []member) (read 
 	return read
 }
 
+func intruders(trace node.Trace, target kbucket.Position, closest member) (count int) {
+	for _, v := range trace.Visits {
+		if position := kbucket.PositionOf(string(v.Peer)); answered(v) && target.Compare(&position, &closest.position) < 0 {
+			count++
+		}
+	}
+	return count
+}
+
+func answered(v node.Visit) bool { return v.Outcome == "answered" }
+
 func copies(trace node.Trace, holders []member) []history.Copy {
 	copies := make([]history.Copy, len(holders))
 	for i, m := range holders {
-		at := slices.IndexFunc(trace.Visits, func(v node.Visit) bool { return v.Peer == m.info.ID && v.Outcome == "answered" })
+		at := slices.IndexFunc(trace.Visits, func(v node.Visit) bool { return v.Peer == m.info.ID && answered(v) })
 		if copies[i] = (history.Copy{Peer: m.number, Unseen: at < 0}); at < 0 {
 			continue
 		}

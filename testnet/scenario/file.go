@@ -153,7 +153,10 @@ func (d *decoder) actions(f *Fault) map[Action]field {
 		Start: d.peers(&f.Peers, "stopped", &f.At),
 		Add:   value(&f.Count, whole(1, testnet.MaxProcesses)),
 		Heal:  onlyTrue,
-		Sybil: fields{"key": value(&f.Key, parseKey), "liars": value(&f.Count, whole(1, maxLiars))}.section("key", "liars"),
+		Sybil: fields{
+			"key": value(&f.Key, parseKey), "liars": value(&f.Count, whole(1, maxLiars)),
+			"replay": value(&f.Lies.Replay, settings.ParseSwitch), "refuse": value(&f.Lies.Refuse, settings.ParseSwitch),
+		}.section("key", "liars"),
 		Partition: list(testnet.MaxProcesses, func(n *yaml.Node) error {
 			var side testnet.Peers
 			err := d.peers(&side, "", &f.At)(n)

@@ -55,6 +55,7 @@ type run struct {
 	config  Config
 	roster  *roster
 	journal *journal
+	liars   []*testnet.Liars // only the lane of the peers adds to them
 }
 
 // Run starts the peers, applies the workload and the faults, heals the network, lets
@@ -79,6 +80,9 @@ func (s *Scenario) Run(ctx context.Context, config Config) (*Report, error) {
 		rings = r.play(ctx)
 	}
 	config.Progress(Progress{Stage: Stopping})
+	for _, liars := range r.liars {
+		j.incident(liars.Close())
+	}
 	hung, stopErr := w.down(context.WithoutCancel(ctx))
 	if err != nil || ctx.Err() != nil {
 		return nil, errors.Join(ctx.Err(), err, stopErr)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,8 @@ import (
 	"github.com/ringkad/ringkad/testnet/history"
 	"github.com/ringkad/ringkad/testnet/scenario"
 )
+
+var seeds = flag.Uint64("seeds", 1, "how many runs of each shipped scenario") //nolint:gochecknoglobals // a flag
 
 func read(t *testing.T, text string) *scenario.Scenario {
 	t.Helper()
@@ -58,6 +62,9 @@ func TestShippedScenarios(t *testing.T) {
 		"churn":       func(r *scenario.Report) bool { return events(r, scenario.Kill) >= 8 && events(r, scenario.Add) >= 8 },
 		"coordinator": func(r *scenario.Report) bool { return events(r, scenario.Kill) == 2 && r.Leaderless > 5*time.Second },
 		"flash-crowd": func(r *scenario.Report) bool { return len(r.Samples[len(r.Samples)-1].Peers) == 2*r.Peers },
+		"sybil": func(r *scenario.Report) bool {
+			return r.History.Holdings[0].Intruders >= 8 && r.Events[0].To < r.Duration/2
+		},
 		"partition": func(r *scenario.Report) bool {
 			return r.Operations[history.Put].Failed > 0 && r.Counts[history.Lagging] > 0
 		},
@@ -73,12 +80,20 @@ func TestShippedScenarios(t *testing.T) {
 		} else if s.Name == "soak" { // it is for processes, and takes its time
 			continue
 		}
-		t.Run(s.Name, func(t *testing.T) {
-			t.Parallel()
-			if r := simulate(t, s, onDisk); !r.Passed || !struck[s.Name](r) {
-				t.Errorf("%+v\n%+v", r.Summary, r.Events)
-			}
-		})
+		for seed := range *seeds {
+			t.Run(fmt.Sprint(s.Name, "/", seed), func(t *testing.T) {
+				t.Parallel()
+				s := new(*s)
+				s.Seed = seed
+				config := inMemory
+				if slices.ContainsFunc(s.Faults, func(f scenario.Fault) bool { return f.Action == scenario.Start }) {
+					config = onDisk
+				}
+				if r := simulate(t, s, config); !r.Passed || !struck[s.Name](r) {
+					t.Errorf("%+v\n%+v", r.Summary, r.Events)
+				}
+			})
+		}
 	}
 }
 

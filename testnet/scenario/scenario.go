@@ -68,6 +68,7 @@ type Fault struct {
 	// Count is how many peers or liars to add, and Key is where the liars gather.
 	Count int
 	Key   string
+	Lies  testnet.Lies
 	Sides []testnet.Peers
 	Link  testnet.Impairment
 	Churn testnet.Churn
