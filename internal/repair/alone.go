@@ -41,6 +41,8 @@ func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
 	for _, s := range task.Map(sources, protocol.MaxRing, func(s protocol.Source) protocol.Source {
 		return protocol.Source{From: s.From, Ranges: r.differing(ctx, s)}
 	}) {
+		// It may have died meanwhile, and a pull would wait out a dial to find that out.
+		s.Ranges = r.differing(ctx, s)
 		_, err := r.pull(ctx, s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
 		r.logged(ctx, err) // the other partners hold the same entries
 	}
