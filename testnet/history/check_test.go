@@ -65,6 +65,7 @@ func TestEachPromise(t *testing.T) {
 		"0 put a 1-2; 1 del b 3-4; 2 get none 5-6":                  "",
 		"0 put a 1-2; 1 del b 3-4; 2 get a 5-6":                     Stale,
 		"1 del a 1-2; 0 put b 3-4; 2 get none 5-6":                  Stale,
+		"0 put a 1-2; 1 del none 110-111; 2 get none 300-301 audit": Lagging,
 		"0 put a 1-2; 1 del none 3-4":                               Stale,
 		"0 put a 1-2; 1 del b 3-4 failed; 2 get none 5-6":           Stale,
 		"0 put a 1-2; 1 del b 3-4 uncertain; 2 get none 5-6":        "",

@@ -25,7 +25,8 @@ type life struct{ peer, start int }
 
 // removal is a write that lets a read find nothing: a deletion, or a put that expires.
 type removal struct {
-	from time.Duration // when it can first have that effect
+	write Op
+	from  time.Duration // when it can first have that effect
 	// latest is the last moment at which it, or one before it, can have been written.
 	latest time.Duration
 }
@@ -36,8 +37,9 @@ func newRegister(ops []Op) *register {
 		if op.Verb == Put {
 			r.puts[op.Value] = op
 		}
-		if tookEffect := op.Outcome == Done || op.Outcome == Uncertain; tookEffect && (op.Verb == Del || op.Verb == Put && op.TTL > 0) {
-			r.removed = append(r.removed, removal{op.Start + op.TTL, op.writtenBy()})
+		// A deletion that finds nothing may still bury what it did not see.
+		if op.Outcome != Failed && (op.Verb == Del || op.Verb == Put && op.TTL > 0) {
+			r.removed = append(r.removed, removal{op, op.Start + op.TTL, op.writtenBy()})
 		}
 	}
 	slices.SortFunc(r.removed, func(a, b removal) int { return cmp.Compare(a.from, b.from) })
@@ -49,7 +51,7 @@ func newRegister(ops []Op) *register {
 
 // writtenBy is the last moment at which a write can have got its place in the order.
 func (o Op) writtenBy() time.Duration {
-	if o.Outcome == Done {
+	if o.Answered() {
 		return o.End
 	}
 	return never
@@ -82,5 +84,10 @@ func (r *register) misses(read, write Op) bool {
 		return r.puts[read.Value].writtenBy() < write.Start || read.Sequence < write.Sequence
 	}
 	due := sort.Search(len(r.removed), func(i int) bool { return r.removed[i].from > read.End })
-	return due == 0 || r.removed[due-1].latest < write.Start
+	for i := due - 1; i >= 0 && r.removed[i].latest >= write.Start; i-- {
+		if excuse := r.removed[i].write; excuse != read && excuse.writtenBy() >= write.Start {
+			return false
+		}
+	}
+	return true
 }
