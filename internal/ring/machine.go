@@ -223,6 +223,8 @@ func (m *Machine) Answered(from *kbucket.Contact, s protocol.Standing, now time.
 		m.followers[from.ID()] = s.RosterHash
 	case s.Result.Coordinator == m.self.ID():
 		// Only we know whether we lead, and we do not: we have restarted.
+	case s.View == m.view && s.Result.Coordinator == "":
+		// Our time for this election stands, or the most patient member would set everyone's.
 	case m.accepts(s.View, from, now):
 		// A lease that is passed on never grows, so it ends with its coordinator.
 		m.adopt(s.View, now.Add(min(s.Lease, m.lease())))

@@ -202,3 +202,16 @@ func TestOrderChangesWithTheViewAndIdsDoNotDecideTheWinner(t *testing.T) {
 		t.Fatalf("wins %v, and %d successors", slices.Collect(maps.Values(wins)), len(successors))
 	}
 }
+
+func TestOnePatientMemberCannotProlongAFailedElection(t *testing.T) {
+	w := newModel(t, 1, 3)
+	quick, patient := w.machines[w.servers[0]], w.machines[w.servers[1]]
+	patient.Observe(w.others(patient.self), time.Minute)
+	failed := protocol.View{Term: 1, Members: w.servers}
+	quick.begin(failed, w.now)
+	patient.begin(failed, w.now)
+	now := quick.leaseEnd
+	if quick.Surveyed([]Answer{{patient.self, patient.Standing(now)}}, nil, now); quick.view.Term != 2 {
+		t.Fatal("it follows the view whose election has run out")
+	}
+}
