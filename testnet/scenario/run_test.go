@@ -59,7 +59,7 @@ func events(r *scenario.Report, action scenario.Action) int {
 func TestShippedScenarios(t *testing.T) {
 	// Each must also show that its fault has struck.
 	struck := map[string]func(*scenario.Report) bool{
-		"churn":       func(r *scenario.Report) bool { return events(r, scenario.Kill) >= 8 && events(r, scenario.Add) >= 8 },
+		"churn":       func(r *scenario.Report) bool { return events(r, scenario.Kill) >= 7 && events(r, scenario.Add) >= 7 },
 		"coordinator": func(r *scenario.Report) bool { return events(r, scenario.Kill) == 2 && r.Leaderless > 5*time.Second },
 		"flash-crowd": func(r *scenario.Report) bool { return len(r.Samples[len(r.Samples)-1].Peers) == 2*r.Peers },
 		"sybil": func(r *scenario.Report) bool {

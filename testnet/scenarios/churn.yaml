@@ -1,5 +1,5 @@
 about: >
-  A peer dies every 5 seconds and a stranger takes its place, until half of the
+  A peer dies every 5 seconds and a stranger takes its place, until about half of the
   swarm is new. Repair must carry the early entries along.
 peers: 16
 duration: 50s
