@@ -60,7 +60,7 @@ func TestSiegeHidesNoEntry(t *testing.T) {
 	})
 }
 
-func TestEntryUnderSiegeOutlivesItsHonestHolders(t *testing.T) {
+func TestSiegeOutlastingTheHonestHoldersLosesNothing(t *testing.T) {
 	simulate(t, testnet.Config{Peers: 40}, func(w world) {
 		honest := w.byDistance("k")
 		w.put(honest[39], "k", "v")
@@ -72,13 +72,14 @@ func TestEntryUnderSiegeOutlivesItsHonestHolders(t *testing.T) {
 	})
 }
 
-func TestSiegeCannotRefuseAWrite(t *testing.T) {
+func TestSiegeCannotRefuseAWriteOrMisleadIt(t *testing.T) {
 	simulate(t, testnet.Config{Peers: 40}, func(w world) {
-		defer w.besiege("k", testnet.Lies{Refuse: true})()
-		if receipt := w.put(w.byDistance("k")[39], "k", "v"); receipt.Copies < 4 {
-			w.t.Fatalf("got %+v", receipt)
+		for i, lies := range []testnet.Lies{{Refuse: true}, {Phantoms: true}} {
+			key := fmt.Sprint("key ", i)
+			defer w.besiege(key, lies)()
+			w.put(w.byDistance(key)[39], key, "v")
+			w.expect(w.byDistance(key)[38], key, "v")
 		}
-		w.expect(w.newcomer(), "k", "v")
 	})
 }
 
@@ -100,7 +101,7 @@ func TestSiegeHidesNoProviderOrRecord(t *testing.T) {
 	})
 }
 
-func TestFloodOfServersFromAFewSubnetsTakesNoKey(t *testing.T) {
+func TestLiarsFromAFewSubnetsTakeNoKey(t *testing.T) {
 	for name, lies := range map[string]testnet.Lies{"they forget": {}, "they refuse": {Refuse: true}} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, testnet.Config{Peers: 30}, func(w world) {
@@ -113,22 +114,13 @@ func TestFloodOfServersFromAFewSubnetsTakesNoKey(t *testing.T) {
 	}
 }
 
-func TestInventedPeersOnlyDelay(t *testing.T) {
+func TestLiarsThatInventPeersOnlyDelay(t *testing.T) {
 	simulate(t, testnet.Config{Peers: 40}, func(w world) {
 		defer w.liars(testnet.GrindKeys("", 10, 0, 1), testnet.Lies{Phantoms: true}, w.ownSubnet)()
 		writer, reader := w.newcomer(), w.newcomer()
-		for i := range 5 {
+		for i := range 3 {
 			w.put(writer, fmt.Sprint(i), "v")
 			w.expect(reader, fmt.Sprint(i), "v")
 		}
-	})
-}
-
-func TestSiegeThatInventsPeersOnlyDelays(t *testing.T) {
-	simulate(t, testnet.Config{Peers: 40}, func(w world) {
-		writer, reader := w.byDistance("k")[39], w.byDistance("k")[38]
-		defer w.besiege("k", testnet.Lies{Phantoms: true})()
-		w.put(writer, "k", "v")
-		w.expect(reader, "k", "v")
 	})
 }

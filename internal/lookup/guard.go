@@ -213,20 +213,26 @@ func (l *Lookup) Surveyed(found []*kbucket.Contact) {
 	}
 }
 
-// Credible returns the contacts that may be alive, without those that came from a peer
-// whose others did not answer.
+// Credible returns, of a lookup with paths, the peers that have answered, and those
+// named by one whose others mostly did. Some may come twice.
 func (l *Lookup) Credible() (contacts []*kbucket.Contact) {
-	record := map[*Candidate]int{}
 	for _, c := range l.candidates {
-		if c.State == Answered {
-			record[c.Via]++
-		} else if c.State != Heard {
-			record[c.Via]--
+		if c.State != Answered {
+			continue
 		}
-	}
-	for _, c := range l.candidates {
-		if c.State == Answered || !c.GivenUp() && (c.Via == nil || record[c.Via] >= -maxDetours) {
-			contacts = append(contacts, c.Contact)
+		credit := 0
+		for _, named := range c.named {
+			if named.State == Answered {
+				credit++
+			} else if named.State != Heard {
+				credit -= 2
+			}
+		}
+		contacts = append(contacts, c.Contact)
+		for _, named := range c.named {
+			if credit > 0 && !named.GivenUp() {
+				contacts = append(contacts, named.Contact)
+			}
 		}
 	}
 	return contacts
