@@ -17,7 +17,7 @@ const tenure = 100 * 365 * 24 * time.Hour
 func (m *Machine) lead(r protocol.Result, now time.Time) {
 	m.result, m.leaseEnd, m.beatAt = r, now.Add(tenure), now
 	m.followers = map[peer.ID]uint64{}
-	for _, c := range m.roster {
+	for _, c := range m.roster.members {
 		m.followers[c.ID()] = 0
 	}
 }
@@ -31,29 +31,30 @@ func (m *Machine) hurry(now time.Time) {
 // coordinate beats every server that we know in the region, and lists as members
 // those that answer. So joins and leaves need no election.
 func (m *Machine) coordinate(now time.Time) (sends []Send) {
-	if m.wanted() != m.view.Prefix {
+	if m.wanted != m.view.Prefix {
 		m.doubt(now)
 	}
 	region := m.within(m.view.Prefix)
 	maps.DeleteFunc(m.followers, func(id peer.ID, _ uint64) bool {
 		return !slices.ContainsFunc(region, func(c *kbucket.Contact) bool { return c.ID() == id })
 	})
-	roster := slices.DeleteFunc(slices.Clone(region), func(c *kbucket.Contact) bool {
+	before := m.roster.hash
+	m.roster.set(slices.DeleteFunc(slices.Clone(region), func(c *kbucket.Contact) bool {
 		_, follows := m.followers[c.ID()]
 		return !follows && c != m.self
-	})
-	hash := protocol.RosterHash(roster)
-	if hash != protocol.RosterHash(m.roster) {
+	}))
+	hash := m.roster.hash
+	if hash != before {
 		m.hurry(now)
 	}
-	if m.roster = roster; now.Before(m.beatAt) {
+	if now.Before(m.beatAt) {
 		return nil
 	}
 	m.beatAt = now.Add(BeatEvery)
 	for _, c := range region {
 		beat := protocol.Beat{View: m.view, Result: protocol.Result{Phases: m.result.Phases, Messages: m.result.Messages}, RosterHash: hash}
 		if m.followers[c.ID()] != hash {
-			beat.Roster = roster
+			beat.Roster = m.roster.members
 		}
 		if c != m.self {
 			sends = append(sends, Send{c, beat})
@@ -85,7 +86,7 @@ func (m *Machine) Beat(from *kbucket.Contact, b protocol.Beat, now time.Time) {
 	m.adopt(b.View, now.Add(m.lease()))
 	m.result, m.result.Coordinator = b.Result, from.ID()
 	if b.Roster != nil {
-		m.roster = b.Roster
+		m.roster.set(b.Roster)
 	}
 }
 

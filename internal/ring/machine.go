@@ -50,14 +50,19 @@ type Machine struct {
 
 	known []*kbucket.Contact // the servers that we take to be alive
 	step  time.Duration      // how long one request usually takes
+	// These follow from known. A coordinator needs them at every reply.
+	wanted kbucket.Prefix
+	region kbucket.Prefix
+	inside []*kbucket.Contact // of region; nil until within is called
 
 	// The view lasts until its lease ends; the fields stay after that.
 	view     protocol.ViewID
 	leaseEnd time.Time
 	result   protocol.Result
-	roster   []*kbucket.Contact
+	roster   roster
 	vote     *vote // nil unless we take part in the view's election
 	resigned protocol.ViewID
+	noticed  notice
 
 	followers map[peer.ID]uint64 // as coordinator: who answers, and with which roster
 	beatAt    time.Time
@@ -65,6 +70,24 @@ type Machine struct {
 	surveying bool
 	// quietUntil rations surveys while we have a view.
 	quietUntil time.Time
+}
+
+// roster is a list of members, with the hash that every reply carries.
+type roster struct {
+	members []*kbucket.Contact
+	hash    uint64
+}
+
+func (r *roster) set(members []*kbucket.Contact) {
+	if r.hash == 0 || !slices.Equal(members, r.members) {
+		r.members, r.hash = members, protocol.RosterHash(members)
+	}
+}
+
+// notice is what Changed is about.
+type notice struct {
+	coordinator peer.ID
+	roster      uint64
 }
 
 // NewMachine returns a machine with no view.
@@ -75,7 +98,7 @@ func NewMachine(self *kbucket.Contact, draw election.Draw) *Machine {
 // Observe tells the machine which other servers are alive, and how long a
 // request to one of them usually takes.
 func (m *Machine) Observe(known []*kbucket.Contact, step time.Duration) {
-	m.known, m.step = known, step
+	m.known, m.step, m.wanted, m.inside = known, step, placement.RingPrefix(m.self.Position(), known), nil
 }
 
 func (m *Machine) lease() time.Duration    { return baseLease + 4*m.step }
@@ -84,19 +107,21 @@ func (m *Machine) leads(now time.Time) bool {
 	return m.live(now) && m.result.Coordinator == m.self.ID()
 }
 
-func (m *Machine) wanted() kbucket.Prefix { return placement.RingPrefix(m.self.Position(), m.known) }
-
-// within returns the live servers in a region, ourselves included.
+// within returns the live servers in a region, ourselves included. The caller must
+// not change them.
 func (m *Machine) within(region kbucket.Prefix) []*kbucket.Contact {
-	members := placement.Inside(region, append(slices.Clip(m.known), m.self)...)
-	return members[:min(len(members), protocol.MaxRing)]
+	if m.inside == nil || region != m.region {
+		members := placement.Inside(region, append(slices.Clip(m.known), m.self)...)
+		m.region, m.inside = region, slices.Clone(members[:min(len(members), protocol.MaxRing)])
+	}
+	return m.inside
 }
 
 // Standing returns what we tell others of our place.
 func (m *Machine) Standing(now time.Time) protocol.Standing {
 	switch {
 	case m.live(now):
-		return protocol.Standing{View: m.view, Result: m.result, Lease: min(m.leaseEnd.Sub(now), time.Hour), RosterHash: protocol.RosterHash(m.roster)}
+		return protocol.Standing{View: m.view, Result: m.result, Lease: min(m.leaseEnd.Sub(now), time.Hour), RosterHash: m.roster.hash}
 	case now.Sub(m.leaseEnd) < termMemory:
 		return protocol.Standing{View: m.view}
 	default:
@@ -123,13 +148,35 @@ func (s Status) Outlook(inTable []*kbucket.Contact) placement.Outlook {
 // members, they are the servers that we know.
 func (m *Machine) Status(now time.Time) Status {
 	if !m.live(now) {
-		return Status{Prefix: m.wanted(), Members: m.within(m.wanted()), Term: m.view.Term}
+		return Status{Prefix: m.wanted, Members: m.within(m.wanted), Term: m.view.Term}
 	}
-	s := Status{m.view.Prefix, m.roster, m.view.Term, m.result}
+	s := Status{m.view.Prefix, m.roster.members, m.view.Term, m.result}
 	if s.Members == nil {
 		s.Members = m.within(s.Prefix)
 	}
 	return s
+}
+
+// Changed reports whether the coordinator or the list of members has changed since
+// the last call.
+func (m *Machine) Changed(now time.Time) bool {
+	standing, before := m.Standing(now), m.noticed
+	m.noticed = notice{standing.Result.Coordinator, standing.RosterHash}
+	return m.noticed != before
+}
+
+// Handle takes a Survey, Elect or Beat from another server, whose reply is the
+// Standing after it.
+func (m *Machine) Handle(from *kbucket.Contact, call protocol.Call, now time.Time) []Send {
+	switch call := call.(type) {
+	case protocol.Survey:
+		m.Asked(from, now)
+	case protocol.Elect:
+		return m.Elect(from, call, now)
+	case protocol.Beat:
+		m.Beat(from, call, now)
+	}
+	return nil
 }
 
 // Tick does what is due. If survey is true, the driver must survey the servers
@@ -141,7 +188,7 @@ func (m *Machine) Tick(now time.Time) (sends []Send, survey bool) {
 	case m.live(now):
 		sends = m.resend(now)
 	case m.surveyAt.IsZero() && !m.surveying:
-		rank := slices.Index(m.within(m.wanted()), m.self)
+		rank := slices.Index(m.within(m.wanted), m.self)
 		m.surveyAt = now.Add(time.Duration(max(rank, 0)) * (rankStep + m.step/2))
 	}
 	if !m.surveying && !m.surveyAt.IsZero() && !now.Before(m.surveyAt) {
@@ -189,8 +236,8 @@ type Answer struct {
 // answered.
 func (m *Machine) Surveyed(answers []Answer, silent []peer.ID, now time.Time) []Send {
 	m.surveying, m.quietUntil = false, now.Add(BeatEvery)
-	m.known = slices.DeleteFunc(slices.Clone(m.known), func(c *kbucket.Contact) bool { return slices.Contains(silent, c.ID()) })
-	proposal := protocol.View{Prefix: m.wanted()}
+	m.Observe(slices.DeleteFunc(slices.Clone(m.known), func(c *kbucket.Contact) bool { return slices.Contains(silent, c.ID()) }), m.step)
+	proposal := protocol.View{Prefix: m.wanted}
 	present, term := []*kbucket.Contact{m.self}, uint64(0)
 	for _, a := range append(slices.Clip(answers), Answer{m.self, m.Standing(now)}) {
 		if a.From != m.self {
@@ -243,7 +290,7 @@ func (m *Machine) accepts(v protocol.ViewID, from *kbucket.Contact, now time.Tim
 		return false
 	case m.live(now) && !v.Above(m.view):
 		return false
-	case v.Prefix.Len()+1 < m.wanted().Len():
+	case v.Prefix.Len()+1 < m.wanted.Len():
 		// A server back from isolation must not pull many rings into one.
 		m.doubt(now)
 		return false
@@ -255,7 +302,8 @@ func (m *Machine) accepts(v protocol.ViewID, from *kbucket.Contact, now time.Tim
 // twice in one.
 func (m *Machine) adopt(v protocol.ViewID, leaseEnd time.Time) {
 	if v != m.view {
-		m.vote, m.roster = nil, nil
+		m.vote = nil
+		m.roster.set(nil)
 	}
 	m.view, m.leaseEnd, m.result, m.surveyAt = v, leaseEnd, protocol.Result{}, time.Time{}
 }

@@ -88,12 +88,7 @@ func (w *model) deliver(f flight) {
 	if to == nil || w.random.Float64() < w.loss {
 		return
 	}
-	switch call := f.Call.(type) {
-	case protocol.Elect:
-		w.post(f.To, to.Elect(f.from, call, w.now))
-	case protocol.Beat:
-		to.Beat(f.from, call, w.now)
-	}
+	w.post(f.To, to.Handle(f.from, f.Call, w.now))
 	if from := w.machines[f.from]; from != nil {
 		from.Answered(f.To, to.Standing(w.now), w.now)
 	}

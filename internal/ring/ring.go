@@ -3,26 +3,18 @@ package ring
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
 	"github.com/ringkad/ringkad/internal/overlay"
-	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
 
-const (
-	// surveyWidth covers a ring and its sibling, which decide a split or a merge.
-	surveyWidth = 32
-	// maxSending bounds the messages in flight. Past it they are dropped, which
-	// the protocol takes as loss.
-	maxSending = 4 * protocol.MaxRing
-)
+// maxSending bounds the messages in flight. Past it they are dropped, which the
+// protocol takes as loss.
+const maxSending = 4 * protocol.MaxRing
 
 // Config wires a Ring to its node.
 type Config struct {
@@ -46,13 +38,6 @@ type Ring struct {
 	machine  *Machine
 	observed bool      // the machine knows of the table's last change
 	wakeAt   time.Time // of keepTime's timer; zero while it is setting it
-	noticed  notice
-}
-
-// notice is what Changed is about.
-type notice struct {
-	coordinator peer.ID
-	roster      uint64
 }
 
 // Start takes part in a ring until Stop.
@@ -96,14 +81,7 @@ func (r *Ring) Status() (s Status) {
 // Handle takes a Survey, Elect or Beat from another server.
 func (r *Ring) Handle(from *kbucket.Contact, call protocol.Call) (standing protocol.Standing) {
 	r.do(func(m *Machine, now time.Time) (sends []Send) {
-		switch call := call.(type) {
-		case protocol.Survey:
-			m.Asked(from, now)
-		case protocol.Elect:
-			sends = m.Elect(from, call, now)
-		case protocol.Beat:
-			m.Beat(from, call, now)
-		}
+		sends = m.Handle(from, call, now)
 		standing = m.Standing(now)
 		return sends
 	})
@@ -133,11 +111,11 @@ func (r *Ring) do(event func(*Machine, time.Time) []Send) {
 		r.wakeAt = at
 		r.wake.Raise()
 	}
-	standing := m.Standing(now)
-	if n := (notice{standing.Result.Coordinator, standing.RosterHash}); n != r.noticed {
-		r.noticed = n
-		roster := m.Status(now)
-		r.tasks.Go(func(ctx context.Context) { r.verify(ctx, roster) })
+	if m.Changed(now) {
+		status := m.Status(now)
+		r.tasks.Go(func(ctx context.Context) {
+			r.config.Servers.Ping(ctx, status.Disputed(r.config.Self, r.config.Servers.Alive()))
+		})
 		r.config.Changed()
 	}
 }
@@ -189,7 +167,7 @@ func (r *Ring) send(s Send) {
 // table lacks.
 func (r *Ring) survey(ctx context.Context) {
 	w := overlay.Start(r.config.Servers, overlay.Query[*protocol.Reply]{
-		Key: string(r.config.Self.ID()), Width: surveyWidth, Allowance: time.Second / 2,
+		Key: string(r.config.Self.ID()), Width: SurveyWidth, Allowance: SurveyAllowance,
 		Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.Reply, []*kbucket.Contact, error) {
 			reply, err := r.config.Ask(ctx, c, protocol.Survey{})
 			if err != nil {
@@ -198,40 +176,17 @@ func (r *Ring) survey(ctx context.Context) {
 			return reply, reply.Closer, nil
 		},
 	})
-	var answers []Answer
-	var arrived []time.Time
+	var survey Survey
 	for step := range w.Steps(ctx) {
-		// One that refuses is still joining, or is leaving, and would swallow tokens.
-		if step.From != nil && step.Reply.Refusal == "" {
-			answers, arrived = append(answers, Answer{step.From.Contact, step.Reply.Standing}), append(arrived, r.config.Now())
+		if step.From != nil {
+			survey.Add(step.From.Contact, step.Reply, r.config.Now())
 		}
 	}
 	if w.Err(ctx) != nil {
 		return
 	}
-	var silent []peer.ID
-	for _, c := range w.Candidates() {
-		if c.GivenUp() {
-			silent = append(silent, c.Contact.ID())
-		}
-	}
 	r.do(func(m *Machine, now time.Time) []Send {
-		for i := range answers {
-			answers[i].Standing.Lease -= now.Sub(arrived[i])
-		}
 		r.observe()
-		return m.Surveyed(answers, silent, now)
+		return survey.Conclude(m, w.Candidates(), now)
 	})
-}
-
-// verify checks for itself where the ring's list of members differs from the
-// table. That is how every member soon learns of a death or a join.
-func (r *Ring) verify(ctx context.Context, s Status) {
-	alive := placement.Inside(s.Prefix, append(r.config.Servers.Alive(), r.config.Self)...)
-	missingFrom := func(list, from []*kbucket.Contact) []*kbucket.Contact {
-		return slices.DeleteFunc(slices.Clone(list), func(c *kbucket.Contact) bool {
-			return c.ID() == r.config.Self.ID() || slices.ContainsFunc(from, func(other *kbucket.Contact) bool { return other.ID() == c.ID() })
-		})
-	}
-	r.config.Servers.Ping(ctx, append(missingFrom(alive, s.Members), missingFrom(s.Members, alive)...))
 }

@@ -29,11 +29,12 @@ type vote struct {
 // block every election. Ids decide only who passes tokens to whom.
 func order(v protocol.View) []*kbucket.Contact {
 	hash := v.ID().Hash
-	place := func(c *kbucket.Contact) []byte {
+	places := make(map[*kbucket.Contact][]byte, len(v.Members))
+	for _, c := range v.Members {
 		sum := sha256.Sum256(append(binary.BigEndian.AppendUint64(nil, hash), c.ID()...))
-		return sum[:]
+		places[c] = sum[:]
 	}
-	return slices.SortedFunc(slices.Values(v.Members), func(a, b *kbucket.Contact) int { return bytes.Compare(place(a), place(b)) })
+	return slices.SortedFunc(slices.Values(v.Members), func(a, b *kbucket.Contact) int { return bytes.Compare(places[a], places[b]) })
 }
 
 // lap is how long a token may take to go round.
@@ -47,12 +48,15 @@ func (m *Machine) begin(v protocol.View, now time.Time) []Send {
 }
 
 func (m *Machine) join(v protocol.View, now time.Time) []Send {
-	ring := order(v)
-	i := slices.IndexFunc(ring, func(c *kbucket.Contact) bool { return c.ID() == m.self.ID() })
-	if i < 0 || m.vote != nil {
+	if m.vote != nil {
 		return nil
 	}
-	m.roster = v.Members
+	ring := order(v)
+	i := slices.IndexFunc(ring, func(c *kbucket.Contact) bool { return c.ID() == m.self.ID() })
+	if i < 0 {
+		return nil
+	}
+	m.roster.set(v.Members)
 	m.vote = &vote{
 		view: v, predecessor: ring[(i+len(ring)-1)%len(ring)].ID(), successor: ring[(i+1)%len(ring)],
 		node: election.Start(m.view.Hash, len(ring), m.draw), resendAt: now,
