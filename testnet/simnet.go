@@ -32,6 +32,12 @@ type Link struct {
 	Seed uint64
 }
 
+// RoundTrip returns the time between two sockets and back. Each is as remote as a
+// draw from 0 to 1.
+func (l Link) RoundTrip(a, b float64) time.Duration {
+	return l.MinRTT + time.Duration(float64(l.MaxRTT-l.MinRTT)*(a+b)/2)
+}
+
 // Simnet is a network in memory that carries real QUIC packets. Inside a
 // testing/synctest bubble it runs in simulated time. It is safe for concurrent use.
 type Simnet struct {
@@ -140,6 +146,5 @@ func (s *Simnet) drop(from, to *net.UDPAddr) bool {
 func (s *Simnet) delay(p *simnet.Packet) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	spread := float64(s.link.MaxRTT-s.link.MinRTT) * (s.remote[number(p.From)] + s.remote[number(p.To)]) / 2
-	return (s.link.MinRTT + time.Duration(spread)) / 2
+	return s.link.RoundTrip(s.remote[number(p.From)], s.remote[number(p.To)]) / 2
 }

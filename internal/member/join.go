@@ -12,12 +12,9 @@ import (
 	"github.com/ringkad/ringkad/kbucket"
 )
 
-const (
-	// A node that cannot join tries again after firstRetry, then at doubling
-	// intervals up to lastRetry.
-	firstRetry, lastRetry = time.Second, 30 * time.Second
-	probeEvery            = 30 * time.Second
-)
+// A node that cannot join tries again after firstRetry, then at doubling
+// intervals up to lastRetry.
+const firstRetry, lastRetry = time.Second, 30 * time.Second
 
 // upkeep is the state of the one goroutine that joins and refreshes.
 type upkeep struct {
@@ -48,17 +45,16 @@ func (m *Member) keepJoined(ctx context.Context) {
 	}
 }
 
-// rest probes contacts until it is time to join again. The jitter keeps peers
-// that started together from refreshing together.
+// rest probes contacts until it is time to join again.
 func (u *upkeep) rest(ctx context.Context) {
-	next := time.Now().Add(kbucket.RefreshInterval + rand.N(kbucket.RefreshInterval/10))
+	next := time.Now().Add(kbucket.RefreshPause(rand.Float64()))
 	for time.Now().Before(next) {
 		select {
 		case <-ctx.Done():
 			return
 		case <-u.rejoin:
 			return
-		case <-time.After(probeEvery):
+		case <-time.After(kbucket.ProbeEvery):
 			if u.CutOff() {
 				return
 			}

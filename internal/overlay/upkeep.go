@@ -13,13 +13,6 @@ import (
 	"github.com/ringkad/ringkad/kbucket"
 )
 
-const (
-	// refreshesAtOnce keeps a join's handshakes within a default host's limit
-	// on connections that are still being set up.
-	refreshesAtOnce = 3
-	probesAtOnce    = 8
-)
-
 // FindQuery returns the query for the K peers closest to key.
 func (o *Overlay) FindQuery(key string) Query[[]*kbucket.Contact] {
 	return Query[[]*kbucket.Contact]{
@@ -106,7 +99,7 @@ func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int,
 	o.mu.Lock()
 	due := o.table.Unrefreshed(since)
 	o.mu.Unlock()
-	task.Each(due, refreshesAtOnce, func(bucket int) {
+	task.Each(due, kbucket.RefreshesAtOnce, func(bucket int) {
 		key := kbucket.KeyInBucket(&o.position, bucket, rand.New(rand.NewPCG(rand.Uint64(), 0)))
 		_ = start(key).Finish(ctx)
 	})
@@ -135,7 +128,7 @@ func (o *Overlay) Probe(ctx context.Context) (regained bool) {
 			lost = append(lost, c)
 		}
 	}
-	task.Each(due, probesAtOnce, func(c *kbucket.Contact) {
+	task.Each(due, kbucket.ProbesAtOnce, func(c *kbucket.Contact) {
 		_ = o.Call(ctx, c, o.ping(c)) // Call records the outcome, which is all that a probe is for
 	})
 	return len(slices.DeleteFunc(lost, suspect)) > 0

@@ -14,6 +14,9 @@ const (
 	AloneEvery = 4 * time.Minute
 	// Settle lets changes that come together share a round.
 	Settle = 300 * time.Millisecond
+	// OrderWait is how long the reply to a Pull waits for its end, which keeps
+	// within the asker's time-out. The pull goes on after it.
+	OrderWait = 4 * time.Second
 )
 
 // Outlook is what decides whether a round is needed before its time.

@@ -17,9 +17,6 @@ import (
 const (
 	// maxOrders bounds the pulls that wait for their turn.
 	maxOrders = 16
-	// orderWait is how long the reply to a Pull waits for its end, which keeps
-	// within the asker's time-out. The pull goes on after it.
-	orderWait = 4 * time.Second
 	// stampBytes is what a stamp takes on the wire beside its address.
 	stampBytes = 64
 )
@@ -99,18 +96,12 @@ func (r *Repairer) report(asker peer.ID, roster uint64) (_ []protocol.Fingerprin
 	return now.fingerprints, nil
 }
 
-// obey carries out a Pull. Anyone may name itself as the source, as anyone may
-// write; only our coordinator may name others, and only members.
+// obey carries out a Pull.
 func (r *Repairer) obey(asker fair.Party, sources []protocol.Source) (int, error) {
-	run, status := r.running.Load(), r.Ring()
-	for i, s := range sources {
-		member := slices.IndexFunc(status.Members, func(c *kbucket.Contact) bool { return c.ID() == s.From.ID() })
-		if s.From.ID() == asker.Peer {
-			continue
-		} else if asker.Peer != status.Coordinator || member < 0 {
-			return 0, errNotCoordinator
-		}
-		sources[i].From = status.Members[member]
+	run := r.running.Load()
+	sources, allowed := r.Ring().Vet(asker.Peer, sources)
+	if !allowed {
+		return 0, errNotCoordinator
 	}
 	if run == nil {
 		return 0, errNotInRing
@@ -134,7 +125,7 @@ func (r *Repairer) obey(asker fair.Party, sources []protocol.Source) (int, error
 	select {
 	case total := <-done:
 		return total, nil
-	case <-time.After(orderWait):
+	case <-time.After(placement.OrderWait):
 	case <-run.tasks.Context().Done():
 	}
 	return 0, nil

@@ -129,21 +129,6 @@ func (m *Machine) Standing(now time.Time) protocol.Standing {
 	}
 }
 
-// Status is a ring as one member sees it.
-type Status struct {
-	Prefix  kbucket.Prefix
-	Members []*kbucket.Contact
-	Term    uint64
-	// Result has no coordinator while there is none.
-	protocol.Result
-}
-
-// Outlook returns what repair's cadence goes by. InTable has the ring's members by the
-// server's own table.
-func (s Status) Outlook(inTable []*kbucket.Contact) placement.Outlook {
-	return placement.Outlook{Coordinator: s.Coordinator, Roster: protocol.RosterHash(s.Members), InTable: protocol.RosterHash(inTable)}
-}
-
 // Status returns the ring as we see it. Until a coordinator has listed the
 // members, they are the servers that we know.
 func (m *Machine) Status(now time.Time) Status {

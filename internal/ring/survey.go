@@ -1,13 +1,11 @@
 package ring
 
 import (
-	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/ringkad/ringkad/internal/lookup"
-	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 )
@@ -46,17 +44,4 @@ func (s *Survey) Conclude(m *Machine, candidates []*lookup.Candidate, now time.T
 		}
 	}
 	return m.Surveyed(s.answers, silent, now)
-}
-
-// Disputed returns the servers, other than self, that only one of the ring's list of
-// members and the table takes to be alive. Checking them is how every member soon
-// learns of a death or a join.
-func (s Status) Disputed(self *kbucket.Contact, alive []*kbucket.Contact) []*kbucket.Contact {
-	alive = placement.Inside(s.Prefix, alive...)
-	missingFrom := func(list, from []*kbucket.Contact) []*kbucket.Contact {
-		return slices.DeleteFunc(slices.Clone(list), func(c *kbucket.Contact) bool {
-			return c.ID() == self.ID() || slices.ContainsFunc(from, func(other *kbucket.Contact) bool { return other.ID() == c.ID() })
-		})
-	}
-	return append(missingFrom(alive, s.Members), missingFrom(s.Members, alive)...)
 }
