@@ -43,6 +43,7 @@ and its log is DIR/I/peer.log.`,
 		t.partition(), t.link(), t.heal(), t.churn(), t.scenario(),
 		t.command("status", "", "List the peers", arguments(0, 0), func(ctx context.Context, _ []string) error { return t.list(ctx, nil) }),
 		t.command("down", "", "Stop every peer, and keep the data", arguments(0, 0), t.down),
+		c.sim(),
 	)
 	cmd.PersistentFlags().StringVar(&t.Dir, "dir", "ringkad-testnet", "the `folder` that holds the peers' data folders")
 	_ = cmd.MarkPersistentFlagDirname("dir") // fails only for an unknown flag

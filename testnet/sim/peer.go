@@ -1,0 +1,103 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ringkad/ringkad/internal/lookup"
+	"github.com/ringkad/ringkad/kbucket"
+	"github.com/ringkad/ringkad/protocol"
+)
+
+// peer is one server: the product's table, pace and ring machine, with callbacks in
+// place of its goroutines.
+type peer struct {
+	swarm      *swarm
+	number     int32
+	contact    *kbucket.Contact
+	remoteness float64 // from 0 to 1
+	*process           // nil once it has crashed
+}
+
+// process is what a crash loses.
+type process struct {
+	table    *kbucket.Table
+	pace     lookup.Pace
+	sessions map[int32]session // by peer
+	store    store
+	caughtUp bool
+	pulls    []func()  // the first is running
+	seat     *seat     // nil outside rings
+	repairer *repairer // nil until it repairs
+
+	served  int // requests of others
+	waiting int // operations of the workload that it has not ended
+}
+
+func (p *peer) alive() bool                       { return p.process != nil }
+func (p *peer) position() *kbucket.Position       { return p.contact.Position() }
+func (p *peer) after(d time.Duration, run func()) { p.swarm.after(d, p, run) }
+func (p *peer) at(t time.Duration, run func())    { p.after(t-p.swarm.elapsed, run) }
+
+func (p *peer) patience(c *kbucket.Contact, care lookup.Care) lookup.Patience {
+	return p.pace.Patience(p.table.Standing(c.Position()), care)
+}
+
+// see records that c is alive. Rtt is zero if none was measured.
+func (p *peer) see(c *kbucket.Contact, rtt time.Duration) {
+	if p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}) {
+		p.tableChanged()
+	}
+}
+
+func (p *peer) answered(c *kbucket.Contact, took time.Duration, measured bool) {
+	if !measured {
+		p.see(c, 0)
+		return
+	}
+	p.pace.Succeeded(took)
+	p.see(c, took)
+}
+
+// failed records that a request to c went unanswered.
+func (p *peer) failed(c *kbucket.Contact) {
+	p.pace.Failed()
+	p.vanished(c)
+}
+
+func (p *peer) vanished(c *kbucket.Contact) {
+	if p.table.Failed(c, p.swarm.now) {
+		p.tableChanged()
+	}
+}
+
+func (p *peer) heard(contacts []*kbucket.Contact) {
+	for _, c := range contacts {
+		p.table.Heard(c, p.swarm.now)
+	}
+}
+
+func (p *peer) tableChanged() {
+	if p.seat != nil {
+		p.seat.tableChanged()
+	}
+	if p.repairer != nil {
+		p.repairer.wake()
+	}
+}
+
+// nameCloser fills in the members that the receiver knows closest to target.
+func (x *exchange) nameCloser(target *kbucket.Position) {
+	found := slices.DeleteFunc(x.to.table.Closest(target, kbucket.K+1), func(c *kbucket.Contact) bool { return c == x.from.contact })
+	x.reply.Closer = found[:min(len(found), kbucket.K)]
+}
+
+// find returns the request for the peers closest to target.
+func find(target *kbucket.Position, count *int64) request {
+	return request{call: protocol.Find{}, count: count, serve: func(x *exchange) { x.nameCloser(target) }}
+}
+
+// ping returns a request whose reply matters only for arriving.
+func ping(count *int64) request {
+	return request{call: protocol.Find{}, count: count, serve: func(*exchange) {}}
+}
