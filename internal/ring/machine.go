@@ -98,7 +98,10 @@ func NewMachine(self *kbucket.Contact, draw election.Draw) *Machine {
 // Observe tells the machine which other servers are alive, and how long a
 // request to one of them usually takes.
 func (m *Machine) Observe(known []*kbucket.Contact, step time.Duration) {
-	m.known, m.step, m.wanted, m.inside = known, step, placement.RingPrefix(m.self.Position(), known), nil
+	if m.step = step; !slices.Equal(known, m.known) {
+		m.wanted, m.inside = placement.RingPrefix(m.self.Position(), known), nil
+	}
+	m.known = known
 }
 
 func (m *Machine) lease() time.Duration    { return baseLease + 4*m.step }
@@ -185,7 +188,7 @@ func (m *Machine) Tick(now time.Time) (sends []Send, survey bool) {
 
 // Wake returns when Tick is next due.
 func (m *Machine) Wake(now time.Time) time.Time {
-	due := []time.Time{now.Add(time.Hour)}
+	due := append(make([]time.Time, 0, 4), now.Add(time.Hour))
 	if !m.surveying && !m.surveyAt.IsZero() {
 		due = append(due, m.surveyAt)
 	}

@@ -79,7 +79,10 @@ func (r *run) churn(until time.Duration) {
 			victim := r.ready[r.faults.IntN(len(r.ready))]
 			r.crash(victim)
 			r.ready.remove(victim)
-			r.admit((*peer).serve)
+			r.admit(func(p *peer) {
+				p.serve()
+				p.startRepair()
+			})
 		}
 		r.churn(until)
 	})

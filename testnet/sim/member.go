@@ -54,13 +54,10 @@ func (p *peer) findClosest(target *kbucket.Position, count *int64, then func(*wa
 	p.walk(query{target: target, width: kbucket.K, request: find(target, count), then: then})
 }
 
-// serve begins all that a ready server does by itself.
+// serve has a ready server enter its ring, and keep up its table.
 func (p *peer) serve() {
 	if p.swarm.config.Repair == Rings {
 		p.takeSeat()
-	}
-	if p.swarm.config.Repair != Off {
-		p.startRepair()
 	}
 	p.rest()
 }

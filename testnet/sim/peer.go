@@ -23,6 +23,7 @@ type peer struct {
 type process struct {
 	table    *kbucket.Table
 	pace     lookup.Pace
+	around   *neighbourhood    // nil after a change
 	sessions map[int32]session // by peer
 	store    store
 	caughtUp bool
@@ -47,6 +48,8 @@ func (p *peer) patience(c *kbucket.Contact, care lookup.Care) lookup.Patience {
 func (p *peer) see(c *kbucket.Contact, rtt time.Duration) {
 	if p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}) {
 		p.tableChanged()
+	} else if p.around.lacks(c) {
+		p.around = nil
 	}
 }
 
@@ -69,6 +72,7 @@ func (p *peer) vanished(c *kbucket.Contact) {
 	if p.table.Failed(c, p.swarm.now) {
 		p.tableChanged()
 	}
+	p.around = nil
 }
 
 func (p *peer) heard(contacts []*kbucket.Contact) {
@@ -78,7 +82,7 @@ func (p *peer) heard(contacts []*kbucket.Contact) {
 }
 
 func (p *peer) tableChanged() {
-	if p.seat != nil {
+	if p.around = nil; p.seat != nil {
 		p.seat.tableChanged()
 	}
 	if p.repairer != nil {

@@ -24,6 +24,9 @@ type repairer struct {
 }
 
 func (p *peer) startRepair() {
+	if p.swarm.config.Repair == Off {
+		return
+	}
 	p.repairer = &repairer{peer: p, cadence: placement.NewCadence(p.swarm.now)}
 	p.repairer.wake()
 }
@@ -38,8 +41,7 @@ func (r *repairer) wake() {
 func (r *repairer) begin() {
 	p := r.peer
 	status := p.ring()
-	_, members := p.neighbourhood()
-	if !r.cadence.Begin(status.Outlook(members), p.swarm.now) {
+	if !r.cadence.Begin(status.Outlook(p.neighbourhood().members), p.swarm.now) {
 		r.rest()
 		return
 	}
@@ -64,20 +66,6 @@ func (r *repairer) rest() {
 			r.wake()
 		}
 	})
-}
-
-// neighbourhood returns the region of the peer's ring, and its servers, by its own table.
-func (p *peer) neighbourhood() (kbucket.Prefix, []*kbucket.Contact) {
-	others := p.table.Alive()
-	region := placement.RingPrefix(p.position(), others)
-	return region, placement.Inside(region, append(others, p.contact)...)
-}
-
-// placement returns who holds what in the peer's ring, and its own place there.
-func (p *peer) placement() (_ *placement.Placement, self int) {
-	region, members := p.neighbourhood()
-	placed := placement.New(region, members...)
-	return placed, placed.Index(p.contact.ID())
 }
 
 // lead runs one round, if the peer is the coordinator.

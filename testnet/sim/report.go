@@ -140,9 +140,9 @@ func (r *run) measureCalm() {
 	r.report.Rings.FirstElections = r.elections.won
 }
 
-func (r *run) measureEnd(elapsed time.Duration) error {
+func (r *run) measureEnd() error {
 	report := &r.report
-	report.Config, report.Seconds, report.Requests = r.config, elapsed.Seconds(), r.requests
+	report.Config, report.Seconds, report.Requests = r.config, (r.elapsed - r.formed).Seconds(), r.requests
 	for _, s := range r.samples {
 		report.Requests.Operations += s.requests
 		report.Operations = append(report.Operations, Operation{

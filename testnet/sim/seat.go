@@ -48,7 +48,7 @@ func (t *seat) wakeBy(at time.Time) {
 func (t *seat) current() *ring.Machine {
 	if !t.observed {
 		t.observed = true
-		t.machine.Observe(t.peer.table.Alive(), t.peer.pace.Typical())
+		t.machine.Observe(t.peer.neighbourhood().alive, t.peer.pace.Typical())
 	}
 	return t.machine
 }
@@ -70,10 +70,12 @@ func (t *seat) carryOut(sends []ring.Send) {
 		t.won = s.View
 		p.swarm.elections.won++
 	}
-	for _, c := range t.machine.Status(now).Disputed(p.contact, p.table.Alive()) {
+	for _, c := range t.machine.Status(now).Disputed(p.contact, p.neighbourhood().alive) {
 		p.check(c, ping(&p.swarm.requests.Rings), func(*reply) {})
 	}
-	p.repairer.wake()
+	if p.repairer != nil {
+		p.repairer.wake()
+	}
 }
 
 func (t *seat) send(s ring.Send) {
@@ -125,8 +127,8 @@ func (t *seat) survey() {
 // ring returns the ring as the peer sees it. Outside rings it has no coordinator.
 func (p *peer) ring() ring.Status {
 	if p.seat == nil {
-		region, members := p.neighbourhood()
-		return ring.Status{Prefix: region, Members: members}
+		n := p.neighbourhood()
+		return ring.Status{Prefix: n.region, Members: n.members}
 	}
 	return p.seat.current().Status(p.swarm.now)
 }

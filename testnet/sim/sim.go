@@ -32,7 +32,8 @@ type run struct {
 	*swarm
 	ctx      context.Context
 	progress func(Progress)
-	origins  []*peer // those that joined by lookups; some may have crashed
+	origins  []*peer       // those that joined by lookups; some may have crashed
+	formed   time.Duration // when the first joins were over
 	report   Report
 	samples  []*samples
 }
@@ -58,17 +59,8 @@ func (r *run) play() error {
 		}
 		return r.written[i%len(r.written)], true
 	}
-	var start time.Duration
 	for _, stage := range []func() error{
-		r.found, r.grow, r.preload,
-		func() error {
-			start = r.elapsed
-			for _, p := range r.ready {
-				p.served = 0
-				p.serve()
-			}
-			return r.pass("electing", ElectionTime)
-		},
+		r.found, r.grow, r.preload, r.elect,
 		func() error { return r.operate(Lookups, lookUp, fresh, StageTime) },
 		func() error { return r.operate(Writes, write, fresh, StageTime) },
 		func() error { return r.operate(Reads, read, stored, StageTime) },
@@ -84,7 +76,23 @@ func (r *run) play() error {
 			return err
 		}
 	}
-	return r.measureEnd(r.elapsed - start)
+	return r.measureEnd()
+}
+
+// elect starts every ring at once. Repair starts when most have a coordinator, or every
+// member would first repair alone, unlike those of a swarm that has been running.
+func (r *run) elect() error {
+	r.formed = r.elapsed
+	for _, p := range r.ready {
+		p.served = 0
+		p.serve()
+	}
+	r.after(ElectionTime/2, nil, func() {
+		for _, p := range r.ready {
+			p.startRepair()
+		}
+	})
+	return r.pass("electing", ElectionTime)
 }
 
 // operate spreads a stage's operations evenly over a span, each from a peer drawn

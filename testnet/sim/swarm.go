@@ -25,6 +25,8 @@ type swarm struct {
 	peers []*peer // by number, with those that have crashed
 	ready census  // those that are alive and have joined
 
+	placements map[ringName]*placement.Placement
+
 	copies    map[key]int // on live peers
 	written   []key       // acknowledged
 	preloaded []key
@@ -36,7 +38,7 @@ type swarm struct {
 }
 
 func newSwarm(config Config) *swarm {
-	s := &swarm{clock: newClock(), config: config, copies: map[key]int{}}
+	s := &swarm{clock: newClock(), config: config, copies: map[key]int{}, placements: map[ringName]*placement.Placement{}}
 	seeds := rand.New(rand.NewPCG(config.Seed, 0))
 	for _, stream := range []**rand.Rand{&s.identities, &s.workload, &s.faults, &s.losses, &s.draws} {
 		*stream = rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
