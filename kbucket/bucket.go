@@ -53,6 +53,15 @@ type bucket struct {
 	sample  float64 // the swarm's size by that lookup; 0 is none
 }
 
+// admit adds a member. A bucket past a few is likely to fill, and doubling would
+// give it room for 32.
+func (b *bucket) admit(s slot) {
+	if n := len(b.members); n == cap(b.members) && n >= K/5 {
+		b.members = append(make([]slot, 0, K), b.members...)
+	}
+	b.members = append(b.members, s)
+}
+
 // member returns the index of the member at p, or -1.
 func (b *bucket) member(p *Position) int {
 	lead := p.word(0)

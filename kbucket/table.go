@@ -77,7 +77,7 @@ func (t *Table) Seen(c *Contact, seen Sighting) (admitted bool) {
 	}
 	s.lead, s.subnet = c.position.word(0), SubnetOf(seen.From)
 	if t.makeRoom(b, s.subnet) {
-		b.members = append(b.members, s)
+		b.admit(s)
 		return true
 	}
 	t.keepSpare(b, s)
@@ -158,7 +158,7 @@ func (t *Table) promote(b *bucket) {
 		}
 	}
 	if best >= 0 {
-		b.members = append(b.members, t.removeSpare(b, best))
+		b.admit(t.removeSpare(b, best))
 	}
 }
 

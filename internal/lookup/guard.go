@@ -32,6 +32,10 @@ type Guard struct {
 // GuardOf returns the guard of a table that has been refreshed.
 func GuardOf(table *kbucket.Table) Guard { return Guard{table.SwarmSize(), table.Diverse()} }
 
+// WaryGuardOf is GuardOf for deleting. Ids next to a key are next to its holders too,
+// so it goes by a size that those cannot inflate.
+func WaryGuardOf(table *kbucket.Table) Guard { return Guard{table.SampledSize(), table.Diverse()} }
+
 // Doubts reports whether a lookup would widen a front of these peers, nearest first.
 // Around returns the K closest.
 func (g Guard) Doubts(target *kbucket.Position, front []*kbucket.Contact, subnet func(*kbucket.Contact) kbucket.Subnet, around func() []*kbucket.Contact) bool {

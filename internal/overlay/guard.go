@@ -10,10 +10,6 @@ import (
 	"github.com/ringkad/ringkad/kbucket"
 )
 
-// One cluster of ids takes about 7 scouts of 20 requests. These bounds keep liars
-// who fake a cluster everywhere from turning a survey into a flood.
-const maxScouts, scoutBudget = 24, 64
-
 // guard needs the lock.
 func (o *Overlay) guard() lookup.Guard {
 	if !o.refreshed.Load() {
@@ -32,12 +28,11 @@ func (o *Overlay) Doubt() Doubt {
 	return o.doubt(o.guard())
 }
 
-// WaryDoubt is Doubt for deleting. Ids next to a key are next to its holders too,
-// so it goes by a size that those cannot inflate.
+// WaryDoubt is Doubt for deleting.
 func (o *Overlay) WaryDoubt() Doubt {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.doubt(lookup.Guard{SwarmSize: o.table.SampledSize(), Diverse: o.table.Diverse()})
+	return o.doubt(lookup.WaryGuardOf(o.table))
 }
 
 func (o *Overlay) doubt(guard lookup.Guard) Doubt {
@@ -59,25 +54,21 @@ func (o *Overlay) doubt(guard lookup.Guard) Doubt {
 func (o *Overlay) survey(ctx context.Context, parts []kbucket.Prefix, maxBits int) (found []*kbucket.Contact) {
 	var mu sync.Mutex
 	scouts := 0
-	cover(parts, maxScouts, func(part kbucket.Prefix) []kbucket.Prefix {
+	cover(parts, lookup.ScoutsPerSurvey, func(part kbucket.Prefix) []kbucket.Prefix {
 		mu.Lock()
 		scouts++
-		spent := scouts > maxScouts
+		spent := scouts > lookup.ScoutsPerSurvey
 		mu.Unlock()
 		if spent {
 			return nil
 		}
 		query := o.scoutQuery(part.Key(rand.New(rand.NewPCG(rand.Uint64(), 0))))
-		query.Paths, query.Budget = ToTheEnd, scoutBudget
+		query.Paths, query.Budget = ToTheEnd, lookup.ScoutBudget
 		w := Start(o, query)
 		_ = w.Finish(ctx) // what it has heard is of use however it ended
 		mu.Lock()
 		defer mu.Unlock()
-		for _, c := range w.Credible() {
-			if part.Contains(c.Position()) {
-				found = append(found, c)
-			}
-		}
+		found = append(found, w.Within(part)...)
 		return w.Unseen(part, maxBits)
 	})
 	return found

@@ -7,13 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/task"
 	"github.com/ringkad/ringkad/kbucket"
 )
 
 const (
-	// sweepWidth is how many peers around each key must say whom they know.
-	sweepWidth   = 3
 	sweepsAtOnce = 8
 	// sweepPeriod has two sweeps fit in the life of a spare.
 	sweepPeriod = kbucket.SpareLife / 3
@@ -70,6 +69,6 @@ func cover(regions []kbucket.Prefix, atOnce int, look func(kbucket.Prefix) (unse
 // scoutQuery is for a lookup that hears of the K peers closest to key, and asks few of them.
 func (o *Overlay) scoutQuery(key string) Query[[]*kbucket.Contact] {
 	query := o.FindQuery(key)
-	query.Width = sweepWidth
+	query.Width = lookup.ScoutWidth
 	return query
 }

@@ -172,10 +172,7 @@ func (rd *reading) repair(ctx context.Context) {
 	if rd.run(ctx, never) != nil {
 		return
 	}
-	front := rd.Front()
-	if !rd.Doubted() {
-		front = front[:min(len(front), R)] // the rest stand in for holders that are behind
-	}
+	front := placement.Owed(rd.Lookup)
 	stale := func(e *protocol.Entry) []*lookup.Candidate {
 		return slices.DeleteFunc(slices.Clone(front), func(c *lookup.Candidate) bool {
 			return rd.versionAt(c, e.Slot()).Compare(e.Version()) >= 0

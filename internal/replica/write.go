@@ -62,10 +62,7 @@ func (r *Replicas) startWriting(e *protocol.Entry, seeds []*kbucket.Contact) *wa
 func (r *Replicas) await(ctx context.Context, w *walk, p *parcel) (maybeStored bool, err error) {
 	confirmed, refusal := map[*lookup.Candidate]bool{}, ""
 	stored := func(c *lookup.Candidate) bool { return confirmed[c] }
-	// Under siege every reader hears all of a wide front out, so it does not matter which have it.
-	enough := func() bool {
-		return placement.Majority(w.Front(), stored) || w.Besieged() && count(w.Front(), stored) >= R/2
-	}
+	enough := func() bool { return placement.WriteQuorum(w.Lookup, stored) }
 	done := func() bool { return enough() && w.Trusted() && r.connected(r.others(w)) }
 	for step := range w.Steps(ctx) {
 		if step.From != nil {
