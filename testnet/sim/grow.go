@@ -17,7 +17,7 @@ const joinsAtOnce = 16
 func (r *run) found() error {
 	for range max(r.config.Peers-r.config.Joined, 1) {
 		p := r.newPeer()
-		p.caughtUp, r.ready = true, append(r.ready, p)
+		p.caughtUp, p.refreshed, r.ready = true, true, append(r.ready, p)
 	}
 	slices.SortFunc(r.ready, byPosition)
 	return inBatches(r, "filling tables", r.ready, func(batch []*peer) { task.Each(batch, runtime.GOMAXPROCS(0), (*peer).fillTable) })

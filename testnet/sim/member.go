@@ -42,16 +42,19 @@ func (p *peer) join(then func()) {
 // refresh looks up the peer's own position, and then one in every bucket that has not
 // been refreshed since the given time.
 func (p *peer) refresh(since time.Time, count *int64, then func()) {
-	p.findClosest(p.position(), count, func(*walk) {
+	look := func(target *kbucket.Position, then func()) {
+		q := finding(target, count, func(*walk) { then() })
+		q.wary = true
+		p.walk(q)
+	}
+	look(p.position(), func() {
 		each(p.table.Unrefreshed(since), kbucket.RefreshesAtOnce, func(_, bucket int, done func()) {
-			target := p.position().Prefix(bucket + 1).Sibling().Nearest(key(p.swarm.draws.Uint64()).position())
-			p.findClosest(&target, count, func(*walk) { done() })
-		}, then)
+			look(p.swarm.somewhereIn(p.position().Prefix(bucket+1).Sibling()), done)
+		}, func() {
+			p.refreshed = true
+			then()
+		})
 	})
-}
-
-func (p *peer) findClosest(target *kbucket.Position, count *int64, then func(*walk)) {
-	p.walk(query{target: target, width: kbucket.K, request: find(target, count), then: then})
 }
 
 // serve has a ready server enter its ring, and keep up its table.

@@ -45,7 +45,7 @@ func (rd *reading) query(width int, care lookup.Care, more func(*walk) bool) que
 		serve(x)
 	}
 	return query{
-		target: target, width: width, care: care, majority: width == placement.R, self: true, request: read,
+		target: target, width: width, care: care, widening: lookup.Surveying, majority: width == placement.R, self: true, request: read,
 		step: func(w *walk, from *lookup.Candidate, r *reply) bool {
 			if from != nil {
 				if rd.replies[from], rd.having = r, rd.having+len(r.keys); r.Behind {
@@ -58,7 +58,8 @@ func (rd *reading) query(width int, care lookup.Care, more func(*walk) bool) que
 }
 
 func (rd *reading) quorate(w *walk) bool {
-	return placement.ReadQuorum(w.Front(), func(c *lookup.Candidate) bool { return rd.replies[c] != nil && rd.replies[c].Behind }) && !w.alone()
+	return placement.ReadQuorum(w.Front(), func(c *lookup.Candidate) bool { return rd.replies[c] != nil && rd.replies[c].Behind }) &&
+		w.Trusted() && !w.alone()
 }
 
 // read succeeds once a quorum has answered and one holder has the key. It then hears
@@ -78,8 +79,7 @@ func read(p *peer, k key, count *int64, then func(*walk, bool)) {
 			then(w, false)
 			return
 		}
-		front := w.Front()
-		for _, c := range front[:min(len(front), placement.R)] {
+		for _, c := range placement.Owed(w.Lookup) {
 			if len(rd.replies[c].keys) == 0 && p.swarm.config.Repair != Off {
 				p.call(c.Contact, storing(k, count), func(*reply) {})
 			}
@@ -111,9 +111,9 @@ func write(p *peer, k key, count *int64, then func(*walk, bool)) {
 func (p *peer) spread(k key, seeds []*kbucket.Contact, count *int64, then func(stored bool)) {
 	returned := false
 	p.walk(query{
-		target: k.position(), width: placement.R, care: lookup.Exact, seeds: seeds, request: storing(k, count),
+		target: k.position(), width: placement.R, care: lookup.Exact, widening: lookup.Wide, seeds: seeds, request: storing(k, count),
 		step: func(w *walk, _ *lookup.Candidate, _ *reply) bool {
-			if !returned && placement.Majority(w.Front(), func(c *lookup.Candidate) bool { return c.State == lookup.Answered }) && !w.alone() {
+			if !returned && placement.WriteQuorum(w.Lookup, hasAnswered) && w.Trusted() && !w.alone() {
 				returned = true
 				p.swarm.written = append(p.swarm.written, k)
 				then(true)

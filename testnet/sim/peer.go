@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/lookup"
@@ -21,15 +20,16 @@ type peer struct {
 
 // process is what a crash loses.
 type process struct {
-	table    *kbucket.Table
-	pace     lookup.Pace
-	around   *neighbourhood    // nil after a change
-	sessions map[int32]session // by peer
-	store    store
-	caughtUp bool
-	pulls    []func()  // the first is running
-	seat     *seat     // nil outside rings
-	repairer *repairer // nil until it repairs
+	table     *kbucket.Table
+	pace      lookup.Pace
+	around    *neighbourhood    // nil after a change
+	sessions  map[int32]session // by peer
+	store     store
+	caughtUp  bool
+	refreshed bool      // the table can tell the swarm's size
+	pulls     []func()  // the first is running
+	seat      *seat     // nil outside rings
+	repairer  *repairer // nil until it repairs
 
 	served  int // requests of others
 	waiting int // operations of the workload that it has not ended
@@ -92,8 +92,7 @@ func (p *peer) tableChanged() {
 
 // nameCloser fills in the members that the receiver knows closest to target.
 func (x *exchange) nameCloser(target *kbucket.Position) {
-	found := slices.DeleteFunc(x.to.table.Closest(target, kbucket.K+1), func(c *kbucket.Contact) bool { return c == x.from.contact })
-	x.reply.Closer = found[:min(len(found), kbucket.K)]
+	x.reply.Closer = x.to.table.Reply(target, x.from.contact.ID())
 }
 
 // find returns the request for the peers closest to target.

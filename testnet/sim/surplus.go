@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
@@ -60,7 +61,7 @@ func (r *repairer) settle(mine *placement.Placement, keys []key) {
 	if mine.Region.Contains(first) {
 		within(mine)
 	} else {
-		p.findClosest(first, &p.swarm.requests.Repair, func(w *walk) { within(placement.Around(first, w.answered())) })
+		p.walk(finding(first, &p.swarm.requests.Repair, func(w *walk) { within(placement.Around(first, w.answered())) }))
 	}
 }
 
@@ -98,11 +99,12 @@ func (p *peer) confirmations(placed *placement.Placement, keys []key, then func(
 }
 
 func (r *repairer) decide(placed *placement.Placement, keys []key, counts map[key]int) {
-	p := r.peer
+	p, guard := r.peer, lookup.WaryGuardOf(r.peer.table)
 	for _, k := range keys {
+		doubted := guard.Doubts(k.position(), placed.Holders(k.position()), (*kbucket.Contact).Subnet)
 		_, waited := r.confirmed[k]
 		delete(r.confirmed, k)
-		switch placed.Fate(k.position(), counts[k], waited, p.table.SwarmSize()) {
+		switch placement.Judge(counts[k], waited, doubted) {
 		case placement.Drop:
 			p.drop(k)
 		case placement.Wait:

@@ -74,6 +74,11 @@ func (s *swarm) roundTrip(a, b *peer) time.Duration {
 
 func (s *swarm) anyReady() *peer { return s.ready[s.draws.IntN(len(s.ready))] }
 
+// somewhereIn draws a position. A real node must search for a key that hashes to one.
+func (s *swarm) somewhereIn(region kbucket.Prefix) *kbucket.Position {
+	return new(region.Nearest(key(s.draws.Uint64()).position()))
+}
+
 // holders returns the peers that should hold a key, nearest first.
 func (s *swarm) holders(k key) []*peer {
 	target, near := k.position(), s.ready

@@ -14,6 +14,9 @@ type query struct {
 	width     int
 	care      lookup.Care
 	majority  bool
+	widening  lookup.Widening
+	wary      bool // its disjoint paths go to their ends
+	budget    int
 	allowance time.Duration
 	seeds     []*kbucket.Contact // nil is the table's best
 	self      bool               // the peer is a candidate like any other
@@ -24,6 +27,11 @@ type query struct {
 	step func(w *walk, from *lookup.Candidate, r *reply) bool
 	// then is called once the walk is done, unless it was abandoned.
 	then func(w *walk)
+}
+
+// finding returns the query for the K peers closest to target.
+func finding(target *kbucket.Position, count *int64, then func(*walk)) query {
+	return query{target: target, width: kbucket.K, request: find(target, count), then: then}
 }
 
 // walk drives one lookup.
@@ -37,9 +45,12 @@ type walk struct {
 
 func (p *peer) walk(q query) {
 	w, seeds := &walk{query: q, peer: p}, q.seeds
-	config := lookup.Config{Target: *q.target, Width: q.width, Patience: func(c *kbucket.Contact) lookup.Patience {
+	config := lookup.Config{Target: *q.target, Width: q.width, Widening: q.widening, Budget: q.budget, Patience: func(c *kbucket.Contact) lookup.Patience {
 		return p.patience(c, q.care).Plus(q.allowance)
 	}}
+	if p.refreshed {
+		config.Guard = lookup.GuardOf(p.table)
+	}
 	if seeds == nil {
 		seeds, config.Reserve = lookup.Seeds(p.table, q.target, p.swarm.now), p.pace.Reserve(q.width)
 	}
@@ -47,7 +58,10 @@ func (p *peer) walk(q query) {
 		seeds = append(seeds, p.contact)
 	}
 	if w.Lookup = lookup.New(config, seeds); q.seeds == nil && len(seeds) > 0 {
-		w.Open(lookup.Outlook{SwarmSize: p.table.SwarmSize(), Majority: q.majority, Delay: p.delay})
+		w.Open(lookup.Outlook{
+			SwarmSize: p.table.SwarmSize(), Majority: q.majority, Delay: p.delay, Wary: q.wary,
+			Roots: func() []*kbucket.Contact { return p.table.Closest(q.target, lookup.Paths) },
+		})
 	}
 	w.advance()
 }
@@ -65,9 +79,12 @@ func (w *walk) advance() {
 	for _, c := range w.Next(now) {
 		w.ask(c)
 	}
+	if parts, maxBits, due := w.Survey(); due {
+		p.after(0, func() { w.scout(parts, maxBits, lookup.ScoutsPerSurvey, nil) })
+	}
 	if w.Done() {
 		if w.over = true; w.width >= kbucket.K && w.seeds == nil {
-			p.table.Looked(w.target, now)
+			p.table.Looked(w.target, w.answered(), now)
 		}
 		w.then(w)
 	} else if at := w.Wake(); !at.IsZero() && (w.wakeAt.IsZero() || at.Before(w.wakeAt)) {
@@ -105,6 +122,27 @@ func (w *walk) ask(c *lookup.Candidate) {
 	}
 }
 
+// scout searches the parts of a dense region, and then what that has left unseen, with
+// at most so many lookups.
+func (w *walk) scout(parts []kbucket.Prefix, maxBits, scouts int, found []*kbucket.Contact) {
+	if parts = parts[:min(len(parts), scouts)]; len(parts) == 0 {
+		if !w.over {
+			w.Surveyed(found)
+			w.changed(nil, nil)
+		}
+		return
+	}
+	var unseen []kbucket.Prefix
+	each(parts, len(parts), func(_ int, part kbucket.Prefix, done func()) {
+		q := finding(w.peer.swarm.somewhereIn(part), w.request.count, func(scout *walk) {
+			found, unseen = append(found, scout.Within(part)...), append(unseen, scout.Unseen(part, maxBits)...)
+			done()
+		})
+		q.width, q.wary, q.budget = lookup.ScoutWidth, true, lookup.ScoutBudget
+		w.peer.walk(q)
+	}, func() { w.scout(unseen, maxBits, scouts-len(parts), found) })
+}
+
 // take applies the outcome of a request. The table learns from it even if the walk is over.
 func (w *walk) take(c *lookup.Candidate, r *reply, around []*kbucket.Contact) {
 	if r != nil {
@@ -133,10 +171,12 @@ func (w *walk) changed(from *lookup.Candidate, r *reply) {
 	}
 }
 
+func hasAnswered(c *lookup.Candidate) bool { return c.State == lookup.Answered }
+
 // answered returns the front's peers that have answered, nearest first.
 func (w *walk) answered() (contacts []*kbucket.Contact) {
 	for _, c := range w.Front() {
-		if c.State == lookup.Answered {
+		if hasAnswered(c) {
 			contacts = append(contacts, c.Contact)
 		}
 	}
@@ -146,7 +186,7 @@ func (w *walk) answered() (contacts []*kbucket.Contact) {
 // hops returns how far away the closest peer of the front is, of those that have answered.
 func (w *walk) hops() int {
 	front := w.Front()
-	return front[slices.IndexFunc(front, func(c *lookup.Candidate) bool { return c.State == lookup.Answered })].Hop
+	return front[slices.IndexFunc(front, hasAnswered)].Hop
 }
 
 // alone reports whether no other peer of the front has answered.
