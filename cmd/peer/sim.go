@@ -78,11 +78,11 @@ func simParameters(config *sim.Config) *pflag.FlagSet {
 	flags.DurationVar(&config.Time, "time", config.Time, "the simulated `time` from the crash to the last reads, and of churn")
 	flags.StringVar((*string)(&config.Repair), "repair", string(config.Repair), "the `way` of repair: rings, alone or off")
 	flags.Func("spares", "a table's memory for contacts beyond its buckets, in `bytes` (default 2MiB)", func(text string) error {
-		bytes, err := parseSize("it", text)
+		bytes, err := parseSize("the value", text)
 		if err == nil && bytes > maxSpares {
 			return errors.New("it is over 1GiB")
 		}
-		config.SpareBytes = max(int(bytes), 1) // zero would mean the default
+		config.SpareBytes = int(bytes)
 		return err
 	})
 	flags.IntVar(&config.Ops, "ops", config.Ops, "the `number` of lookups, writes or reads in each stage")

@@ -33,17 +33,19 @@ func printSim(w io.Writer, r sim.Report) {
 	columns(w, func(w io.Writer) {
 		recovery := func(what string, seconds *float64) {
 			if seconds != nil {
-				fmt.Fprintf(w, "\t%s %.1f s after the crash\n", what, *seconds)
+				fmt.Fprintf(w, "\t%s: %.1f s after the crash\n", what, *seconds)
+			} else if r.Config.Crash > 0 {
+				fmt.Fprintf(w, "\t%s: not by the end\n", what)
 			}
 		}
 		sent, keys, rings := r.Requests, r.Keys, r.Rings
 		fmt.Fprintf(w, "requests\t%d joins, %d upkeep, %d operations, %d rings, %d repair\n", sent.Joins, sent.Upkeep, sent.Operations, sent.Rings, sent.Repair)
 		fmt.Fprintf(w, "keys\t%d lost of %d, %d short of copies, %d copies pulled\n", keys.Lost, keys.Total, keys.Short, keys.Transfers)
-		recovery("all that survived were back on their closest", keys.RepairSeconds)
+		recovery("back on their 8 closest", keys.RepairSeconds)
 		if r.Config.Repair == sim.Rings {
 			fmt.Fprintf(w, "elections\t%d before the faults, %d since, %.1f tokens each\n", rings.FirstElections, rings.LaterElections, rings.Tokens)
 			fmt.Fprintf(w, "rings\t%s, %s without one\n", plural(rings.Coordinators, "coordinator", "coordinators"), plural(rings.Leaderless, "peer", "peers"))
-			recovery("every peer had a live coordinator", rings.FailoverSeconds)
+			recovery("a live coordinator for all", rings.FailoverSeconds)
 		}
 	})
 }

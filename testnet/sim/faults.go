@@ -34,7 +34,7 @@ func (r *run) crash(p *peer) {
 // strike crashes the configured share of the peers at once, and times the recovery.
 func (r *run) strike() {
 	victims := r.faults.Perm(len(r.ready))[:min(int(math.Round(r.config.Crash*float64(len(r.ready)))), len(r.ready)-1)]
-	if len(victims) == 0 {
+	if r.config.Crash == 0 {
 		return
 	}
 	var hit []key
@@ -44,9 +44,7 @@ func (r *run) strike() {
 	}
 	r.ready = slices.DeleteFunc(r.ready, func(p *peer) bool { return !p.alive() })
 	slices.Sort(hit)
-	if hit = slices.Compact(hit); len(hit) > 0 {
-		watch(r.swarm, hit, func(k key) bool { return r.copies[k] == 0 || r.placed(k) }, &r.report.Keys.RepairSeconds)
-	}
+	watch(r.swarm, slices.Compact(hit), func(k key) bool { return r.copies[k] == 0 || r.placed(k) }, &r.report.Keys.RepairSeconds)
 	if r.config.Repair == Rings {
 		watch(r.swarm, slices.Clone(r.ready), func(p *peer) bool { return !p.alive() || p.led() }, &r.report.Rings.FailoverSeconds)
 	}
