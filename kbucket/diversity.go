@@ -98,7 +98,7 @@ func (c *Contact) Subnet() (sole Subnet) {
 // can be held to a Mix. A flood cannot undo that, since it displaces nobody.
 func (t *Table) Diverse() bool {
 	found := make([]Subnet, 0, diverseFrom)
-	for i := range t.buckets {
+	for i := 0; t.located && i < len(t.buckets); i++ {
 		for j := range t.buckets[i].members {
 			if g := t.buckets[i].members[j].subnet; g != NoSubnet && !slices.Contains(found, g) {
 				if found = append(found, g); len(found) == diverseFrom {

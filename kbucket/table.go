@@ -33,6 +33,7 @@ type Table struct {
 	config     Config
 	buckets    []bucket // by bits in common with self; grows on demand
 	spareBytes int
+	located    bool // some contact has been in a subnet
 }
 
 // New returns an empty table for the peer at self.
@@ -76,7 +77,7 @@ func (t *Table) Seen(c *Contact, seen Sighting) (admitted bool) {
 		return false
 	}
 	s.lead, s.subnet = c.position.word(0), SubnetOf(seen.From)
-	if t.makeRoom(b, s.subnet) {
+	if t.located = t.located || s.subnet != NoSubnet; t.makeRoom(b, s.subnet) {
 		b.admit(s)
 		return true
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ringkad/ringkad/internal/fair"
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/transport"
-	"github.com/ringkad/ringkad/kbucket"
 	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 )
@@ -84,7 +84,7 @@ func (r *Replicas) answer(ctx context.Context, from fair.Party, request protocol
 		reply.Closer = r.Servers.Reply(call.Key, asker)
 	case protocol.Read:
 		if call.After == "" || call.Span != nil {
-			reply.Closer = slices.DeleteFunc(r.Servers.Reply(call.Key, asker), func(c *kbucket.Contact) bool { return slices.Contains(call.Known, c.Tag()) })
+			reply.Closer = lookup.Unknown(r.Servers.Reply(call.Key, asker), call.Known)
 		}
 		err = r.readPage(call, protocol.PageBytes, asker == r.Overlay.Self, reply)
 	case protocol.Write:
