@@ -87,7 +87,7 @@ func simParameters(config *sim.Config) *pflag.FlagSet {
 	})
 	flags.IntVar(&config.Ops, "ops", config.Ops, "the `number` of lookups, writes or reads in each stage")
 	flags.IntVar(&config.Preload, "preload", config.Preload, "the `number` of keys for each peer that are stored beforehand")
-	flags.IntVar(&config.Joined, "joined", config.Joined, "the `number` of peers that join by lookups; the others' tables are filled directly")
+	flags.IntVar(&config.Joined, "joined", config.Joined, "the `number` of peers that join by lookups (default: all of up to 1000, else 250)")
 	return flags
 }
 

@@ -37,7 +37,8 @@ type Config struct {
 	Peers int    `json:"peers"`
 	Seed  uint64 `json:"seed"`
 	// Joined is how many of the peers join by lookups, and then start the operations.
-	// The tables of any others are filled directly.
+	// The tables of any others are filled directly. Zero is all of up to 1,000 peers,
+	// and 250 of more.
 	Joined int `json:"joined"`
 	// Ops is how many lookups, writes and reads each stage has.
 	Ops int `json:"ops"`
@@ -64,7 +65,7 @@ type Config struct {
 // Usual returns a run that exercises everything in a Report.
 func Usual(peers int) Config {
 	return Config{
-		Peers: peers, Seed: 1, Joined: 1000, Ops: 1000, Preload: 2,
+		Peers: peers, Seed: 1, Ops: 1000, Preload: 2,
 		MinRTT: 20 * time.Millisecond, MaxRTT: 180 * time.Millisecond,
 		Time: 20 * time.Second, Crash: 0.05, Repair: Rings,
 	}
@@ -81,7 +82,7 @@ func (c Config) Check() error {
 	}
 	return cmp.Or(
 		within("peers", c.Peers, 2, MaxPeers),
-		within("joined", c.Joined, 1, MaxPeers),
+		within("joined", c.Joined, 0, MaxPeers),
 		within("ops", c.Ops, 1, MaxOps),
 		within("preload", c.Preload, 0, MaxKeys/max(c.Peers, 1)),
 		within("the shortest rtt", c.MinRTT, MinRTT, MaxRTT),
@@ -97,6 +98,14 @@ func within[T cmp.Ordered](name string, value, least, most T) error {
 		return nil
 	}
 	return fmt.Errorf("%s must be from %v to %v, not %v", name, least, most, value)
+}
+
+func (c Config) joined() int {
+	const allUpTo, ofMore = 1000, 250
+	if c.Peers <= allUpTo {
+		return cmp.Or(c.Joined, c.Peers)
+	}
+	return cmp.Or(c.Joined, ofMore)
 }
 
 func (c Config) link() testnet.Link { return testnet.Link{MinRTT: c.MinRTT, MaxRTT: c.MaxRTT} }

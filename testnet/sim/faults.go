@@ -19,7 +19,8 @@ const (
 
 // crash ends a peer without a word. The caller takes it out of the census.
 func (r *run) crash(p *peer) {
-	for _, c := range p.table.Closest(p.position(), anchors) {
+	nearest := p.closest(p.position(), p)
+	for _, c := range nearest[:min(len(nearest), anchors)] {
 		neighbour := r.peerOf(c)
 		neighbour.after(quicIdle+time.Duration(r.draws.Int64N(int64(keepAlive))), func() { neighbour.vanished(p.contact) })
 	}

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/kbucket"
@@ -40,20 +40,26 @@ func (p *peer) join(then func()) {
 }
 
 // refresh looks up the peer's own position, and then one in every bucket that has not
-// been refreshed since the given time.
+// been refreshed since the given time. It does all that twice: a real node has a table
+// for each protocol, and each hears what the other does.
 func (p *peer) refresh(since time.Time, count *int64, then func()) {
 	look := func(target *kbucket.Position, then func()) {
 		q := finding(target, count, func(*walk) { then() })
 		q.wary = true
 		p.walk(q)
 	}
-	look(p.position(), func() {
-		each(p.table.Unrefreshed(since), kbucket.RefreshesAtOnce, func(_, bucket int, done func()) {
-			look(p.swarm.somewhereIn(p.position().Prefix(bucket+1).Sibling()), done)
-		}, func() {
-			p.refreshed = true
-			then()
+	const tables = 2
+	var due []int
+	each(make([]struct{}, tables), 1, func(table int, _ struct{}, done func()) {
+		look(p.position(), func() {
+			if table == 0 {
+				due = p.table.Unrefreshed(since)
+			}
+			each(due, kbucket.RefreshesAtOnce, func(_, bucket int, done func()) { look(p.swarm.somewhereIn(p.bucketRange(bucket)), done) }, done)
 		})
+	}, func() {
+		p.refreshed = true
+		then()
 	})
 }
 
@@ -71,7 +77,7 @@ func (p *peer) rest() {
 	next := s.now.Add(kbucket.RefreshPause(s.draws.Float64()))
 	var tick func()
 	tick = func() {
-		maps.DeleteFunc(p.sessions, func(_ int32, open session) bool { return open.until <= s.elapsed })
+		p.sessions = slices.DeleteFunc(p.sessions, func(open session) bool { return open.until <= s.elapsed })
 		p.probe(func(regained bool) {
 			if !regained && s.now.Before(next) {
 				p.after(kbucket.ProbeEvery, tick)

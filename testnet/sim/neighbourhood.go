@@ -17,10 +17,12 @@ type neighbourhood struct {
 }
 
 func (p *peer) neighbourhood() *neighbourhood {
-	if p.around == nil {
-		alive := slices.Clone(p.table.Alive()) // without its spare room
-		region := placement.RingPrefix(p.position(), alive)
-		p.around = &neighbourhood{alive, region, slices.Clone(placement.Inside(region, append(slices.Clip(alive), p.contact)...))}
+	for p.around == nil {
+		alive := p.aliveContacts()
+		// A member accepts a view that is one bit wider than it expects.
+		if region := placement.RingPrefix(p.position(), alive); !p.fillFrom(max(region.Len()-1, 0)) {
+			p.around = &neighbourhood{alive, region, slices.Clone(placement.Inside(region, append(slices.Clip(alive), p.contact)...))}
+		}
 	}
 	return p.around
 }

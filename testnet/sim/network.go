@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/ringkad/ringkad/internal/lookup"
@@ -54,7 +56,22 @@ type exchange struct {
 }
 
 // session is when requests to a peer need no handshake.
-type session struct{ from, until time.Duration }
+type session struct {
+	with        int32
+	from, until time.Duration
+}
+
+// sessions are in order of peer. Most peers have a dozen, for which a map is large.
+type sessions []session
+
+// with returns the session with a peer, which is over if it is new.
+func (s *sessions) with(p *peer) *session {
+	i, found := slices.BinarySearchFunc(*s, p.number, func(s session, number int32) int { return cmp.Compare(s.with, number) })
+	if !found {
+		*s = slices.Insert(*s, i, session{with: p.number})
+	}
+	return &(*s)[i]
+}
 
 // call sends a request, and tells the table how it went. Then gets the reply, or nil.
 func (p *peer) call(to *kbucket.Contact, r request, then func(*reply)) *exchange {
@@ -66,7 +83,7 @@ func (p *peer) call(to *kbucket.Contact, r request, then func(*reply)) *exchange
 		return x
 	}
 	*r.count++
-	rtt, open := s.roundTrip(p, x.to), p.sessions[x.to.number]
+	rtt, open := s.roundTrip(p, x.to), p.sessions.with(x.to)
 	x.measured = open.from <= x.sent && x.sent < open.until && !r.held
 	x.fails = x.sent + 2*firstResend(rtt) + dialTimeout
 	start, readOnly := x.sent, protocol.Request{Call: r.call}.Class().ReadOnly()
@@ -83,7 +100,7 @@ func (p *peer) call(to *kbucket.Contact, r request, then func(*reply)) *exchange
 		if readOnly && x.sent >= open.until {
 			open.from = x.returns
 		}
-		p.sessions[x.to.number] = session{open.from, x.returns + sessionIdle}
+		open.until = x.returns + sessionIdle
 	}
 	if arrives != never {
 		s.after(arrives-s.elapsed, nil, x.arrive)

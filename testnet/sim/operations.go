@@ -40,12 +40,14 @@ func newReading(k key, count *int64) *reading {
 func (rd *reading) query(width int, care lookup.Care, more func(*walk) bool) query {
 	target, read := rd.key.position(), holding(protocol.Read{}, []key{rd.key}, rd.count)
 	serve := read.serve
+	var known []uint64
 	read.serve = func(x *exchange) {
-		x.nameCloser(target)
+		x.reply.Closer = lookup.Unknown(x.to.closest(target, x.from), known)
 		serve(x)
 	}
 	return query{
 		target: target, width: width, care: care, widening: lookup.Surveying, majority: width == placement.R, self: true, request: read,
+		seeded: func(seeds []*lookup.Candidate) { known = lookup.Known(seeds) },
 		step: func(w *walk, from *lookup.Candidate, r *reply) bool {
 			if from != nil {
 				if rd.replies[from], rd.having = r, rd.having+len(r.keys); r.Behind {

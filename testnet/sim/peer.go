@@ -22,8 +22,9 @@ type peer struct {
 type process struct {
 	table     *kbucket.Table
 	pace      lookup.Pace
-	around    *neighbourhood    // nil after a change
-	sessions  map[int32]session // by peer
+	around    *neighbourhood // nil after a change
+	sessions  sessions
+	unfilled  unfilled
 	store     store
 	caughtUp  bool
 	refreshed bool      // the table can tell the swarm's size
@@ -41,12 +42,15 @@ func (p *peer) after(d time.Duration, run func()) { p.swarm.after(d, p, run) }
 func (p *peer) at(t time.Duration, run func())    { p.after(t-p.swarm.elapsed, run) }
 
 func (p *peer) patience(c *kbucket.Contact, care lookup.Care) lookup.Patience {
+	p.fillFor(c.Position())
 	return p.pace.Patience(p.table.Standing(c.Position()), care)
 }
 
 // see records that c is alive. Rtt is zero if none was measured.
 func (p *peer) see(c *kbucket.Contact, rtt time.Duration) {
-	if p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}) {
+	if p.unfilled.has(p.position().CommonBits(c.Position())) {
+		p.unfilled.waiting = append(p.unfilled.waiting, sighting{c, p.swarm.elapsed})
+	} else if p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}) {
 		p.tableChanged()
 	} else if p.around.lacks(c) {
 		p.around = nil
@@ -54,7 +58,7 @@ func (p *peer) see(c *kbucket.Contact, rtt time.Duration) {
 }
 
 func (p *peer) answered(c *kbucket.Contact, took time.Duration, measured bool) {
-	if !measured {
+	if p.fillFor(c.Position()); !measured {
 		p.see(c, 0)
 		return
 	}
@@ -69,7 +73,7 @@ func (p *peer) failed(c *kbucket.Contact) {
 }
 
 func (p *peer) vanished(c *kbucket.Contact) {
-	if p.table.Failed(c, p.swarm.now) {
+	if p.fillFor(c.Position()); p.table.Failed(c, p.swarm.now) {
 		p.tableChanged()
 	}
 	p.around = nil
@@ -90,14 +94,9 @@ func (p *peer) tableChanged() {
 	}
 }
 
-// nameCloser fills in the members that the receiver knows closest to target.
-func (x *exchange) nameCloser(target *kbucket.Position) {
-	x.reply.Closer = x.to.table.Reply(target, x.from.contact.ID())
-}
-
 // find returns the request for the peers closest to target.
 func find(target *kbucket.Position, count *int64) request {
-	return request{call: protocol.Find{}, count: count, serve: func(x *exchange) { x.nameCloser(target) }}
+	return request{call: protocol.Find{}, count: count, serve: func(x *exchange) { x.reply.Closer = x.to.closest(target, x.from) }}
 }
 
 // ping returns a request whose reply matters only for arriving.

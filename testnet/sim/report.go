@@ -134,7 +134,7 @@ func (r *run) measureCalm() {
 		}
 		return SpreadOf(values)
 	}
-	r.report.Table = over(func(p *peer) int { return p.table.Len() })
+	r.report.Table = over((*peer).tableSize)
 	r.report.Stored = over(func(p *peer) int { return len(p.store) })
 	r.report.Served = over(func(p *peer) int { return p.served })
 	r.report.Rings.FirstElections = r.elections.won

@@ -108,7 +108,7 @@ func (t *seat) survey() {
 	p.walk(query{
 		target: p.position(), width: ring.SurveyWidth, allowance: ring.SurveyAllowance,
 		request: request{call: protocol.Survey{}, count: &p.swarm.requests.Rings, serve: func(x *exchange) {
-			x.nameCloser(p.position())
+			x.reply.Closer = x.to.closest(p.position(), p)
 			handleRingCall(x)
 		}},
 		step: func(_ *walk, from *lookup.Candidate, r *reply) bool {

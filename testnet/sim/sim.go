@@ -45,7 +45,9 @@ func Run(ctx context.Context, config Config, progress func(Progress)) (Report, e
 		return Report{}, err
 	}
 	r := &run{swarm: newSwarm(config), ctx: ctx, progress: progress}
-	if err := r.play(); err != nil {
+	if err := r.found(); err != nil {
+		return Report{}, err
+	} else if err := r.play(); err != nil {
 		return Report{}, err
 	}
 	return r.report, nil
@@ -60,7 +62,7 @@ func (r *run) play() error {
 		return r.written[i%len(r.written)], true
 	}
 	for _, stage := range []func() error{
-		r.found, r.grow, r.preload, r.elect,
+		r.grow, r.preload, r.elect,
 		func() error { return r.operate(Lookups, lookUp, fresh, StageTime) },
 		func() error { return r.operate(Writes, write, fresh, StageTime) },
 		func() error { return r.operate(Reads, read, stored, StageTime) },

@@ -24,7 +24,7 @@ func small() Config {
 func played(t *testing.T, c Config) *run {
 	t.Helper()
 	r := &run{swarm: newSwarm(c), ctx: t.Context()}
-	if err := errors.Join(c.Check(), r.play()); err != nil {
+	if err := errors.Join(c.Check(), r.found(), r.play()); err != nil {
 		t.Fatal(err)
 	}
 	return r
@@ -183,6 +183,22 @@ func TestFilledTablesAreLikeThoseOfJoins(t *testing.T) {
 	}
 }
 
+func TestFillingBucketsLateChangesNothing(t *testing.T) {
+	c := small()
+	c.Peers, c.Joined, c.Ops, c.Crash, c.Time = 400, 4, 20, 0.3, 10*time.Second
+	late, early := played(t, c), &run{swarm: newSwarm(c), ctx: t.Context()}
+	err := early.found()
+	for _, p := range early.ready {
+		p.fillFrom(0)
+	}
+	if err := errors.Join(err, early.play()); err != nil || !reflect.DeepEqual(late.report, early.report) {
+		t.Errorf("%v: filled late\n%+v\nand early\n%+v", err, late.report, early.report)
+	}
+	if !slices.ContainsFunc(late.ready, func(p *peer) bool { return p.unfilled.buckets != 0 }) {
+		t.Error("every bucket was filled")
+	}
+}
+
 func TestTheHarshestRunsEnd(t *testing.T) {
 	for _, peers := range []int{2, 3, 9, 30} {
 		c := small()
@@ -228,7 +244,7 @@ func TestLimits(t *testing.T) {
 	for name, set := range map[string]func(c *Config, past int){
 		"few peers":  func(c *Config, past int) { c.Peers = 2 - past },
 		"many peers": func(c *Config, past int) { c.Peers = MaxPeers + past },
-		"joined":     func(c *Config, past int) { c.Joined = 1 - past },
+		"joined":     func(c *Config, past int) { c.Joined = -past },
 		"few ops":    func(c *Config, past int) { c.Ops = 1 - past },
 		"many ops":   func(c *Config, past int) { c.Ops = MaxOps + past },
 		"preload":    func(c *Config, past int) { c.Preload = MaxKeys/c.Peers + past },

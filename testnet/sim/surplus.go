@@ -99,6 +99,7 @@ func (p *peer) confirmations(placed *placement.Placement, keys []key, then func(
 }
 
 func (r *repairer) decide(placed *placement.Placement, keys []key, counts map[key]int) {
+	r.peer.fillFrom(0)
 	p, guard := r.peer, lookup.WaryGuardOf(r.peer.table)
 	for _, k := range keys {
 		doubted := guard.Doubts(k.position(), placed.Holders(k.position()), (*kbucket.Contact).Subnet)

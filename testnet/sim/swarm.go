@@ -22,8 +22,9 @@ type swarm struct {
 	// parameter have the same peers, keys and faults as far as they can.
 	identities, workload, faults, losses, draws *rand.Rand
 
-	peers []*peer // by number, with those that have crashed
-	ready census  // those that are alive and have joined
+	peers    []*peer                   // by number, with those that have crashed
+	founders map[kbucket.Prefix]census // by region
+	ready    census                    // those that are alive and have joined
 
 	placements map[ringName]*placement.Placement
 
@@ -38,7 +39,7 @@ type swarm struct {
 }
 
 func newSwarm(config Config) *swarm {
-	s := &swarm{clock: newClock(), config: config, copies: map[key]int{}, placements: map[ringName]*placement.Placement{}}
+	s := &swarm{clock: newClock(), config: config, copies: map[key]int{}, founders: map[kbucket.Prefix]census{}, placements: map[ringName]*placement.Placement{}}
 	seeds := rand.New(rand.NewPCG(config.Seed, 0))
 	for _, stream := range []**rand.Rand{&s.identities, &s.workload, &s.faults, &s.losses, &s.draws} {
 		*stream = rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
@@ -56,7 +57,7 @@ func (s *swarm) newPeer() *peer {
 	binary.BigEndian.PutUint32(ip[:], firstNetwork+number)
 	addr := kbucket.AppendEndpoint(nil, netip.AddrPortFrom(netip.AddrFrom16(ip), port))
 	p := &peer{swarm: s, number: int32(number), contact: kbucket.NewRawContact(p2p.ID(id), [][]byte{addr}, true), remoteness: s.identities.Float64()}
-	p.process = &process{table: kbucket.New(p.position(), kbucket.Config{SpareBytes: s.config.SpareBytes}), sessions: map[int32]session{}}
+	p.process = &process{table: kbucket.New(p.position(), kbucket.Config{SpareBytes: s.config.SpareBytes})}
 	s.peers = append(s.peers, p)
 	return p
 }

@@ -22,6 +22,8 @@ type query struct {
 	self      bool               // the peer is a candidate like any other
 	request   request
 
+	// seeded, if set, is shown the first candidates before any is asked.
+	seeded func([]*lookup.Candidate)
 	// step, if set, is told of every change, with a candidate and its reply if that is
 	// an answer. It returns false to abandon the walk.
 	step func(w *walk, from *lookup.Candidate, r *reply) bool
@@ -44,6 +46,7 @@ type walk struct {
 }
 
 func (p *peer) walk(q query) {
+	p.fillFrom(0)
 	w, seeds := &walk{query: q, peer: p}, q.seeds
 	config := lookup.Config{Target: *q.target, Width: q.width, Widening: q.widening, Budget: q.budget, Patience: func(c *kbucket.Contact) lookup.Patience {
 		return p.patience(c, q.care).Plus(q.allowance)
@@ -62,6 +65,9 @@ func (p *peer) walk(q query) {
 			SwarmSize: p.table.SwarmSize(), Majority: q.majority, Delay: p.delay, Wary: q.wary,
 			Roots: func() []*kbucket.Contact { return p.table.Closest(q.target, lookup.Paths) },
 		})
+	}
+	if q.seeded != nil {
+		q.seeded(w.Candidates())
 	}
 	w.advance()
 }
