@@ -73,11 +73,12 @@ func Usual(peers int) Config {
 
 // Check returns an error for the first field that is out of range.
 func (c Config) Check() error {
-	if !slices.Contains([]Repair{Rings, Alone, Off}, c.Repair) {
+	switch {
+	case !slices.Contains([]Repair{Rings, Alone, Off}, c.Repair):
 		return fmt.Errorf("repair must be %s, %s or %s, not %q", Rings, Alone, Off, c.Repair)
-	} else if c.Uptime != 0 && c.Uptime < MinUptime {
+	case c.Uptime != 0 && c.Uptime < MinUptime:
 		return fmt.Errorf("uptime must be 0 for no churn, or at least %v, not %v", MinUptime, c.Uptime)
-	} else if c.SpareBytes < 0 {
+	case c.SpareBytes < 0:
 		return fmt.Errorf("spares must be a number of bytes, not %d", c.SpareBytes)
 	}
 	return cmp.Or(

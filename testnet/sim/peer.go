@@ -48,11 +48,12 @@ func (p *peer) patience(c *kbucket.Contact, care lookup.Care) lookup.Patience {
 
 // see records that c is alive. Rtt is zero if none was measured.
 func (p *peer) see(c *kbucket.Contact, rtt time.Duration) {
-	if p.unfilled.has(p.position().CommonBits(c.Position())) {
+	switch {
+	case p.unfilled.has(p.position().CommonBits(c.Position())):
 		p.unfilled.waiting = append(p.unfilled.waiting, sighting{c, p.swarm.elapsed})
-	} else if p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}) {
+	case p.table.Seen(c, kbucket.Sighting{At: p.swarm.now, RTT: rtt}):
 		p.tableChanged()
-	} else if p.around.lacks(c) {
+	case p.around.lacks(c):
 		p.around = nil
 	}
 }

@@ -51,14 +51,11 @@ func (s store) fingerprints(ranges ...kbucket.Prefix) ([]protocol.Fingerprint, e
 	return prints, nil
 }
 
-// keep stores a key, and reports whether it is new here.
-func (p *peer) keep(k key) bool {
-	i, found := slices.BinarySearch(p.store, k)
-	if !found {
+func (p *peer) keep(k key) {
+	if i, found := slices.BinarySearch(p.store, k); !found {
 		p.store = slices.Insert(p.store, i, k)
 		p.swarm.copies[k]++
 	}
-	return !found
 }
 
 func (p *peer) drop(k key) {
