@@ -102,7 +102,9 @@ func (r *repairer) decide(placed *placement.Placement, keys []key, counts map[ke
 	r.peer.fillFrom(0)
 	p, guard := r.peer, lookup.WaryGuardOf(r.peer.table)
 	for _, k := range keys {
-		doubted := guard.Doubts(k.position(), placed.Holders(k.position()), (*kbucket.Contact).Subnet)
+		doubted := guard.Doubts(k.position(), placed.Holders(k.position()), (*kbucket.Contact).Subnet, func() []*kbucket.Contact {
+			return p.table.Seeds(k.position(), kbucket.K, p.swarm.now)
+		})
 		_, waited := r.confirmed[k]
 		delete(r.confirmed, k)
 		switch placement.Judge(counts[k], waited, doubted) {
