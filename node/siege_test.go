@@ -124,3 +124,18 @@ func TestLiarsThatInventPeersOnlyDelay(t *testing.T) {
 		}
 	})
 }
+
+func TestLiarsAmongTheHoldersStopNoRangeOrWatch(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 12}, func(w world) {
+		defer w.liars(testnet.GrindKeys("k", 3, 6, 1), testnet.Lies{Stall: true}, w.ownSubnet)()
+		w.batch(1, 40, func(i int) node.Op { return node.Op{Verb: node.Put, Key: "k", Subkey: fmt.Sprint(i)} })
+		if got := w.subkeys(2, "k", node.Span{}); len(got) != 40 {
+			w.t.Fatalf("the range has %q", got)
+		}
+		watcher, stop := w.watch(3, "k", node.Span{From: "9"})
+		defer stop()
+		watcher.sees("put 9", "synced")
+		w.put(1, "k", "v", node.Subkey("new"))
+		watcher.sees("put new v")
+	})
+}

@@ -1,6 +1,7 @@
 package testnet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"math"
 	"math/bits"
@@ -30,6 +31,8 @@ type Lies struct {
 	Replay bool
 	// Refuse has them turn down every write.
 	Refuse bool
+	// Stall has them answer a range with endless empty pages.
+	Stall bool
 	// Phantoms has them invent peers that are closer to the key than any liar. Their
 	// address is a liar's, at a port where nothing listens.
 	Phantoms bool
@@ -110,7 +113,9 @@ func (s *story) answer(call protocol.Call) *protocol.Reply {
 	case protocol.Find:
 		reply.Closer = s.closer(call.Key)
 	case protocol.Read:
-		reply.Closer = s.closer(call.Key)
+		if reply.Closer = s.closer(call.Key); s.Stall && call.Span != nil {
+			reply.Next = cmp.Or(call.After, protocol.SubkeyAddress(call.Key, "")) + "\x00"
+		}
 		if e, ok := s.entries.Get(protocol.SubkeyAddress(call.Key, call.Subkey)); ok && s.Replay {
 			reply.Entries = []*protocol.Entry{e}
 		} else if ok {

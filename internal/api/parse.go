@@ -10,6 +10,8 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 	str2duration "github.com/xhit/go-str2duration/v2"
+
+	"github.com/ringkad/ringkad/node/share"
 )
 
 // ParseTTL reads a positive duration. Beyond Go's units it knows days and weeks.
@@ -32,11 +34,11 @@ func ParsePeer(text string) (peer.ID, error) {
 
 // ParseCID reads a CID, with or without the /ipfs/ of a path.
 func ParseCID(text string) (cid.Cid, error) {
-	c, err := cid.Decode(strings.TrimPrefix(strings.TrimSpace(text), "/ipfs/"))
-	if err != nil {
-		return cid.Undef, fmt.Errorf("%.80q is not a CID: a right one is bafkreifjjcie6lypi6ny7amxnfftagclbuxndqonfipmb64f2km2devei4", text)
+	ref, err := share.ParseRef(text)
+	if err == nil && strings.TrimSpace(ref.Path) != "" {
+		return cid.Undef, fmt.Errorf("%.80q is a path, and not a CID alone", text)
 	}
-	return c, nil
+	return ref.CID, err
 }
 
 // ParseAmount reads what to add to a counter.

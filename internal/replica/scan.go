@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/ringkad/ringkad/internal/ledger"
+	"github.com/ringkad/ringkad/internal/lookup"
 	"github.com/ringkad/ringkad/internal/overlay"
+	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/protocol"
 )
 
@@ -102,11 +104,7 @@ func (r *Replicas) scanPage(ctx context.Context, call protocol.Read) (page ledge
 		if cutOff != nil && !errors.Is(cutOff, overlay.ErrCutOff) {
 			return nil, cutOff
 		}
-		for _, c := range rd.Front() {
-			if reply := rd.replies[c]; reply != nil && call.Precedes(call.After, reply.Next) && (next == "" || call.Precedes(reply.Next, next)) {
-				next = reply.Next
-			}
-		}
+		next = rd.pageEnd()
 		maps.DeleteFunc(rd.newest, func(_ protocol.Slot, e *protocol.Entry) bool {
 			address := e.Address()
 			return !call.Precedes(call.After, address) || next != "" && call.Precedes(next, address)
@@ -118,4 +116,28 @@ func (r *Replicas) scanPage(ctx context.Context, call protocol.Read) (page ledge
 		return nil, cutOff
 	})
 	return page, next, err
+}
+
+// pageEnd returns the earliest point at which a holder's page ends, or nothing if
+// none does. Holders that end a page with nothing in it could do so for ever, and
+// are passed over if the others are a majority.
+func (rd *reading) pageEnd() (end protocol.Address) {
+	call, front := rd.call, rd.Front()
+	ends := func(c *lookup.Candidate) bool {
+		return rd.replies[c] != nil && call.Precedes(call.After, rd.replies[c].Next)
+	}
+	stalls := func(c *lookup.Candidate) bool {
+		return ends(c) && !slices.ContainsFunc(rd.replies[c].Entries, func(e *protocol.Entry) bool {
+			return rd.newest[e.Slot()] != nil && call.Precedes(call.After, e.Address()) && !call.Precedes(rd.replies[c].Next, e.Address())
+		})
+	}
+	if placement.Majority(front, func(c *lookup.Candidate) bool { return answered(c) && !rd.behind(c) && !stalls(c) }) {
+		front = slices.DeleteFunc(front, stalls)
+	}
+	for _, c := range front {
+		if ends(c) && (end == "" || call.Precedes(rd.replies[c].Next, end)) {
+			end = rd.replies[c].Next
+		}
+	}
+	return end
 }

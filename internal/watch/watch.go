@@ -64,14 +64,21 @@ func (h *Hub) Watch(ctx context.Context, call protocol.Read, yield func(Event) b
 // follow keeps the watch fed by its key's holders.
 func (w *watch) follow(ctx context.Context) {
 	defer w.subscribe(w, nil)
-	for {
+	var last uint64
+	for pause, due := retryAfter, time.Now(); ; {
 		holders, err := w.Holders(ctx, w.call.Key)
 		if w.inbox.locate(holders); err == nil {
 			w.subscribe(w, holders)
 		} else {
 			w.moved.Raise()
 		}
-		if !task.Sleep(ctx, retryAfter) || !w.moved.Wait(ctx, followEvery-retryAfter) {
+		// A holder that refuses every poll must not cost a lookup a second.
+		if roster := protocol.RosterHash(holders); err == nil && roster == last && time.Now().Before(due) {
+			pause = min(2*pause, followEvery/2)
+		} else {
+			pause, last = retryAfter, roster
+		}
+		if due = time.Now().Add(followEvery); !task.Sleep(ctx, pause) || !w.moved.Wait(ctx, followEvery-pause) {
 			return
 		}
 	}
