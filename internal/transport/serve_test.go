@@ -84,7 +84,7 @@ func (r rig) hold(requests, size int) {
 		select {
 		case <-r.arrived:
 			cancel()
-			<-failed
+			_ = <-failed // it is the cancellation
 		case err := <-failed:
 			r.t.Fatalf("request %d: %v", i, err)
 		}
