@@ -50,7 +50,8 @@ type bucket struct {
 	members []slot // at most K, oldest first; each answered its last request
 	spares  spares
 	looked  int64   // Unix nanoseconds of the last lookup that ended in this bucket
-	sample  float64 // the swarm's size by that lookup; 0 is none
+	sampled int64   // and of the last for a random key
+	sample  float64 // the swarm's size by that one; 0 is none
 }
 
 // admit adds a member. A bucket past a few is likely to fill, and doubling would

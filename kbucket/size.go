@@ -49,13 +49,15 @@ func (t *Table) sampledSize(counted float64) float64 {
 	return samples[(len(samples)-1)/2]
 }
 
-// sampleSize returns the size of a swarm in which peers lie as close together as
-// those closest to target do, or 0 if they are too few to tell.
-func sampleSize(target *Position, closest []*Contact) float64 {
-	if len(closest) < K {
-		return 0
+// Sample takes the peers that answered a lookup, nearest first, as a measure of the
+// swarm's size. Its target must be random: a key that someone chose may be under attack.
+func (t *Table) Sample(target *Position, closest []*Contact, now time.Time) {
+	if i := t.self.CommonBits(target); i < len(t.buckets) {
+		b := &t.buckets[i]
+		if b.sampled, b.sample = now.UnixNano(), 0; len(closest) >= K {
+			b.sample = K / target.Distance(&closest[K-1].position)
+		}
 	}
-	return K / target.Distance(&closest[K-1].position)
 }
 
 // Dense reports whether the nth closest peer lies implausibly near target for a

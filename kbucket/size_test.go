@@ -16,7 +16,7 @@ func settled(self *Position, swarm []*Contact, random *rand.Rand) *Table {
 	}
 	for _, bucket := range table.Unrefreshed(epoch()) {
 		target := PositionOf(KeyInBucket(self, bucket, random))
-		table.Looked(&target, nearestFirst(&target, swarm), epoch())
+		table.Sample(&target, nearestFirst(&target, swarm), epoch())
 	}
 	return table
 }

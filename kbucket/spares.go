@@ -119,7 +119,7 @@ func (t *Table) forgetFor(b *bucket, s *slot) bool {
 // the swarm's size that no refresh renews.
 func (t *Table) Forget(now time.Time) {
 	for i := range t.buckets {
-		if t.buckets[i].looked < now.Add(-2*sampleEvery).UnixNano() {
+		if t.buckets[i].sampled < now.Add(-2*sampleEvery).UnixNano() {
 			t.buckets[i].sample = 0
 		}
 		t.buckets[i].spares = slices.DeleteFunc(t.buckets[i].spares, func(s slot) bool {

@@ -249,12 +249,13 @@ func TestRefreshSkipsFreshAndCoveredBuckets(t *testing.T) {
 			f.see(bucket, "")
 		}
 	}
-	f.Looked(f.inBucket(0).Position(), nil, epoch().Add(-sampleEvery/2))
-	f.Looked(f.inBucket(1).Position(), nil, epoch())
+	f.Sample(f.inBucket(0).Position(), nil, epoch().Add(-sampleEvery/2))
+	f.Sample(f.inBucket(1).Position(), nil, epoch().Add(-sampleEvery/2))
+	f.Looked(f.inBucket(1).Position(), epoch())
 	if got := f.Unrefreshed(epoch().Add(-time.Second)); !slices.Equal(got, []int{2}) {
 		t.Fatalf("got %v, want only bucket 2", got)
 	}
-	f.Looked(f.inBucket(0).Position(), nil, epoch().Add(-2*sampleEvery))
+	f.Sample(f.inBucket(0).Position(), nil, epoch().Add(-2*sampleEvery))
 	if got := f.Unrefreshed(epoch().Add(-time.Second)); !slices.Equal(got, []int{0, 2}) {
 		t.Fatalf("got %v, want the busy bucket too, for its sample", got)
 	}

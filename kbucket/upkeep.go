@@ -54,10 +54,10 @@ func (t *Table) DueForProbe(now time.Time) []*Contact {
 }
 
 // Looked records that a whole lookup for target ended, which refreshed the
-// bucket that holds target. Closest are those who answered it, nearest first.
-func (t *Table) Looked(target *Position, closest []*Contact, now time.Time) {
+// bucket that holds target.
+func (t *Table) Looked(target *Position, now time.Time) {
 	if i := t.self.CommonBits(target); i < len(t.buckets) {
-		t.buckets[i].looked, t.buckets[i].sample = now.UnixNano(), sampleSize(target, closest)
+		t.buckets[i].looked = now.UnixNano()
 	}
 }
 
@@ -73,7 +73,7 @@ func (t *Table) Unrefreshed(since time.Time) []int {
 	for i := range min(t.self.CommonBits(&neighbours[K-1].position), maxRefreshDepth) + 1 {
 		b := &t.buckets[i]
 		silent := len(b.members) < K || slices.ContainsFunc(b.members, func(s slot) bool { return s.at <= since.UnixNano() })
-		if silent && b.looked <= since.UnixNano() || b.looked <= since.Add(-sampleEvery).UnixNano() {
+		if silent && b.looked <= since.UnixNano() || b.sampled <= since.Add(-sampleEvery).UnixNano() {
 			due = append(due, i)
 		}
 	}

@@ -101,7 +101,11 @@ func (o *Overlay) Refresh(ctx context.Context, since time.Time) (neighbours int,
 	o.mu.Unlock()
 	task.Each(due, kbucket.RefreshesAtOnce, func(bucket int) {
 		key := kbucket.KeyInBucket(&o.position, bucket, rand.New(rand.NewPCG(rand.Uint64(), 0)))
-		_ = start(key).Finish(ctx)
+		if w := start(key); w.Finish(ctx) == nil {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			o.table.Sample(&w.target, w.Answered(), time.Now())
+		}
 	})
 	if err = o.interrupted(ctx); err == nil {
 		o.refreshed.Store(true)
@@ -146,8 +150,8 @@ func (o *Overlay) ping(c *kbucket.Contact) func(context.Context) error {
 	}
 }
 
-func (o *Overlay) looked(target *kbucket.Position, closest []*kbucket.Contact) {
+func (o *Overlay) looked(target *kbucket.Position) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.table.Looked(target, closest, time.Now())
+	o.table.Looked(target, time.Now())
 }

@@ -240,7 +240,7 @@ func (w *Walk[R]) send() {
 		w.overlay.requests.Go(func(ctx context.Context) { w.push(event[R]{closer: w.overlay.survey(ctx, parts, maxBits)}) })
 	}
 	if w.query.Width >= kbucket.K && w.query.Seeds == nil && w.Done() {
-		w.overlay.looked(&w.target, w.Answered())
+		w.overlay.looked(&w.target)
 	}
 }
 

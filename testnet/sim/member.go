@@ -44,7 +44,10 @@ func (p *peer) join(then func()) {
 // for each protocol, and each hears what the other does.
 func (p *peer) refresh(since time.Time, count *int64, then func()) {
 	look := func(target *kbucket.Position, then func()) {
-		q := finding(target, count, func(*walk) { then() })
+		q := finding(target, count, func(w *walk) {
+			p.table.Sample(target, w.answered(), p.swarm.now)
+			then()
+		})
 		q.wary = true
 		p.walk(q)
 	}

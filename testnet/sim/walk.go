@@ -90,7 +90,7 @@ func (w *walk) advance() {
 	}
 	if w.Done() {
 		if w.over = true; w.width >= kbucket.K && w.seeds == nil {
-			p.table.Looked(w.target, w.answered(), now)
+			p.table.Looked(w.target, now)
 		}
 		w.then(w)
 	} else if at := w.Wake(); !at.IsZero() && (w.wakeAt.IsZero() || at.Before(w.wakeAt)) {
