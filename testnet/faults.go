@@ -56,6 +56,11 @@ func (f Faults) Side(peer int) int {
 	return slices.IndexFunc(f.Sides, func(side Peers) bool { return slices.Contains(side, peer) })
 }
 
+// unlistedFirst puts those peers first that a newcomer can reach.
+func (f Faults) unlistedFirst(peers []int) []int {
+	return slices.SortedStableFunc(slices.Values(peers), func(a, b int) int { return f.Side(a) - f.Side(b) })
+}
+
 // Check says what makes no sense in f.
 func (f Faults) Check() error {
 	for i, side := range f.Sides {

@@ -122,6 +122,13 @@ func TestSwarmObeysFaults(t *testing.T) {
 	})
 }
 
+func TestNewcomerJoinsTheUnlistedSide(t *testing.T) {
+	simulate(t, 8, func(t *testing.T, s *Swarm) {
+		ok(t, s.SetFaults(Faults{}.Partition(Peers{0, 1, 2})))
+		ok(t, s.Add(t.Context(), 1))
+	})
+}
+
 func TestChurnKeepsAMajorityAndLeavesTheSwarmWhole(t *testing.T) {
 	simulate(t, 8, func(t *testing.T, s *Swarm) {
 		changes := make(chan Change, 100)

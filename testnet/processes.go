@@ -248,7 +248,8 @@ func (p Processes) launch(ctx context.Context, peers []int, atOnce int) error {
 }
 
 func (p Processes) bootstrap(ctx context.Context) (flags []string) {
-	for _, i := range p.Live() {
+	faults, _ := p.Faults() // peers obey none that cannot be read
+	for _, i := range faults.unlistedFirst(p.Live()) {
 		if status, err := (api.Client{Dir: p.DataDir(i)}).Status(ctx); err == nil && len(status.Addrs) > 0 {
 			if flags = append(flags, "--bootstrap="+status.Addrs[0]); len(flags) == bootstrapPeers {
 				break

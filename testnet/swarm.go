@@ -123,7 +123,7 @@ func (s *Swarm) bootstrap() (through []peer.AddrInfo) {
 }
 
 func (s *Swarm) servers() (servers []*node.Node) {
-	for _, i := range s.Live() {
+	for _, i := range s.Faults().unlistedFirst(s.Live()) {
 		if n := s.Node(i); n != nil && n.Status().Serving {
 			servers = append(servers, n)
 		}

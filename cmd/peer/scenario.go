@@ -103,11 +103,12 @@ func (t *testnetCLI) runScenario(ctx context.Context, s *scenario.Scenario, f sc
 			return err
 		}
 	}
+	fmt.Fprintln(t.log, "the peers' folders are in", escape(config.Dir))
 	report, err := s.Run(ctx, config)
 	if f.dir == "" && (ctx.Err() != nil || err == nil && report.Passed) {
 		defer os.RemoveAll(config.Dir)
 	} else if f.dir == "" {
-		fmt.Fprintln(t.log, "the peers' folders are kept in", escape(config.Dir))
+		fmt.Fprintln(t.log, "the peers' folders are kept, with their logs")
 	}
 	if err != nil {
 		return err

@@ -99,7 +99,10 @@ func (d *Document) locate() (blamed error) {
 			break
 		}
 		cause := err.Error()
-		blamed = fmt.Errorf("%s: %s; %s", d.At(end), strings.TrimSpace(cause[strings.LastIndex(cause, ": ")+1:]), d.format.RightForm)
+		if cause = strings.TrimSpace(cause[strings.LastIndex(cause, ": ")+1:]); bytes.ContainsAny(d.lines[end-1], "\t\u00a0") {
+			cause += ", on a line with a tab or a no-break space"
+		}
+		blamed = fmt.Errorf("%s: %s; %s", d.At(end), cause, d.format.RightForm)
 	}
 	return blamed
 }

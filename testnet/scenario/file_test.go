@@ -77,6 +77,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		{"1m30s", "45s", "line 15: a fault at 50s does not lie within"},
 		{"    rate", "\trate", "line 6: "},
 		{"    rate", "   rate", "line 6: "},
+		{"rate: 20/s", "rate:\u00a020/s", "line 6: could not find expected ':', on a line with a tab or a no-break space"},
 		{"rate: 20/s", "rate:20/s", "line 6: "},
 		{"20/s", "1,5", "line 6: rate: \"1,5\" is not a number"},
 		{"20/s", "11112/s", "line 5: the workload comes to 1000080 operations"},
