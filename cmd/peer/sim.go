@@ -22,7 +22,7 @@ const (
 	maxSweep = 1000
 	// simGarbage is the percentage of garbage that the heap may hold. Go's default would
 	// double the gigabytes that a large swarm's tables take.
-	simGarbage = 50
+	simGarbage = 65
 	maxSpares  = 1 << 30
 )
 

@@ -34,7 +34,12 @@ func RingPrefix(self *kbucket.Position, others []*kbucket.Contact) kbucket.Prefi
 
 // Inside returns the servers in a region, once each and in order of position.
 func Inside(region kbucket.Prefix, servers ...*kbucket.Contact) []*kbucket.Contact {
-	inside := slices.DeleteFunc(slices.Clone(servers), func(c *kbucket.Contact) bool { return !region.Contains(c.Position()) })
+	inside := make([]*kbucket.Contact, 0, 2*R) // most of a table is outside
+	for _, c := range servers {
+		if region.Contains(c.Position()) {
+			inside = append(inside, c)
+		}
+	}
 	slices.SortStableFunc(inside, func(a, b *kbucket.Contact) int { return bytes.Compare(a.Position()[:], b.Position()[:]) })
 	return slices.CompactFunc(inside, func(a, b *kbucket.Contact) bool { return a.ID() == b.ID() })
 }

@@ -16,7 +16,7 @@ const tenure = 100 * 365 * 24 * time.Hour
 
 func (m *Machine) lead(r protocol.Result, now time.Time) {
 	m.result, m.leaseEnd, m.beatAt = r, now.Add(tenure), now
-	m.followers = map[peer.ID]uint64{}
+	m.followers, m.listed = map[peer.ID]uint64{}, false
 	for _, c := range m.roster.members {
 		m.followers[c.ID()] = 0
 	}
@@ -35,18 +35,10 @@ func (m *Machine) coordinate(now time.Time) (sends []Send) {
 		m.doubt(now)
 	}
 	region := m.within(m.view.Prefix)
-	maps.DeleteFunc(m.followers, func(id peer.ID, _ uint64) bool {
-		return !slices.ContainsFunc(region, func(c *kbucket.Contact) bool { return c.ID() == id })
-	})
-	before := m.roster.hash
-	m.roster.set(slices.DeleteFunc(slices.Clone(region), func(c *kbucket.Contact) bool {
-		_, follows := m.followers[c.ID()]
-		return !follows && c != m.self
-	}))
-	hash := m.roster.hash
-	if hash != before {
-		m.hurry(now)
+	if !m.listed {
+		m.list(region, now)
 	}
+	hash := m.roster.hash
 	if now.Before(m.beatAt) {
 		return nil
 	}
@@ -61,6 +53,21 @@ func (m *Machine) coordinate(now time.Time) (sends []Send) {
 		}
 	}
 	return sends
+}
+
+// list brings the roster in line with the region's servers that follow us.
+func (m *Machine) list(region []*kbucket.Contact, now time.Time) {
+	maps.DeleteFunc(m.followers, func(id peer.ID, _ uint64) bool {
+		return !slices.ContainsFunc(region, func(c *kbucket.Contact) bool { return c.ID() == id })
+	})
+	before := m.roster.hash
+	m.roster.set(slices.DeleteFunc(slices.Clone(region), func(c *kbucket.Contact) bool {
+		_, follows := m.followers[c.ID()]
+		return !follows && c != m.self
+	}))
+	if m.listed = true; m.roster.hash != before {
+		m.hurry(now)
+	}
 }
 
 // Asked takes note of a survey. A coordinator beats the asker soon, as it has

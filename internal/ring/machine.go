@@ -65,6 +65,7 @@ type Machine struct {
 	noticed  notice
 
 	followers map[peer.ID]uint64 // as coordinator: who answers, and with which roster
+	listed    bool               // the roster agrees with followers and known
 	beatAt    time.Time
 	surveyAt  time.Time // zero for none
 	surveying bool
@@ -99,7 +100,7 @@ func NewMachine(self *kbucket.Contact, draw election.Draw) *Machine {
 // request to one of them usually takes.
 func (m *Machine) Observe(known []*kbucket.Contact, step time.Duration) {
 	if m.step = step; !slices.Equal(known, m.known) {
-		m.wanted, m.inside = placement.RingPrefix(m.self.Position(), known), nil
+		m.wanted, m.inside, m.listed = placement.RingPrefix(m.self.Position(), known), nil, false
 	}
 	m.known = known
 }
@@ -114,8 +115,8 @@ func (m *Machine) leads(now time.Time) bool {
 // not change them.
 func (m *Machine) within(region kbucket.Prefix) []*kbucket.Contact {
 	if m.inside == nil || region != m.region {
-		members := placement.Inside(region, append(slices.Clip(m.known), m.self)...)
-		m.region, m.inside = region, slices.Clone(members[:min(len(members), protocol.MaxRing)])
+		members := placement.Inside(region, append(placement.Inside(region, m.known...), m.self)...)
+		m.region, m.inside = region, slices.Clip(members[:min(len(members), protocol.MaxRing)])
 	}
 	return m.inside
 }
@@ -255,7 +256,8 @@ func (m *Machine) Answered(from *kbucket.Contact, s protocol.Standing, now time.
 	switch {
 	case s.Lease <= 0:
 	case m.leads(now) && s.View == m.view:
-		m.followers[from.ID()] = s.RosterHash
+		_, followed := m.followers[from.ID()]
+		m.followers[from.ID()], m.listed = s.RosterHash, m.listed && followed
 	case s.Result.Coordinator == m.self.ID():
 		// Only we know whether we lead, and we do not: we have restarted.
 	case s.View == m.view && s.Result.Coordinator == "":

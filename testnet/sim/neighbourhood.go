@@ -21,7 +21,7 @@ func (p *peer) neighbourhood() *neighbourhood {
 		alive := p.aliveContacts()
 		// A member accepts a view that is one bit wider than it expects.
 		if region := placement.RingPrefix(p.position(), alive); !p.fillFrom(max(region.Len()-1, 0)) {
-			p.around = &neighbourhood{alive, region, slices.Clone(placement.Inside(region, append(slices.Clip(alive), p.contact)...))}
+			p.around = &neighbourhood{alive, region, placement.Inside(region, append(placement.Inside(region, alive...), p.contact)...)}
 		}
 	}
 	return p.around
