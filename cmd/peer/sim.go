@@ -22,7 +22,7 @@ const (
 	maxSweep = 1000
 	// simGarbage is the percentage of garbage that the heap may hold. Go's default would
 	// double the gigabytes that a large swarm's tables take.
-	simGarbage = 65
+	simGarbage = 50
 	maxSpares  = 1 << 30
 )
 
@@ -35,8 +35,8 @@ func (c *cli) sim() *cobra.Command {
 same flags always give the same result, and no socket or file is opened.
 
 Peers join, elect coordinators, look up, write and read. Then some crash or churn
-while the reads go on, and at the end the keys are counted. 100,000 peers take a
-minute or two, and 3 GB.`,
+while the reads go on, and at the end the keys are counted. 100,000 peers take
+about 3 GB.`,
 		Example: `  peer testnet sim -n 10000
   peer testnet sim --crash 0.5 --time 1m
   peer testnet sim -n 300 --uptime 10m --time 1h --repair off
