@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ringkad/ringkad/internal/placement"
 	"github.com/ringkad/ringkad/internal/task"
@@ -17,6 +18,8 @@ const (
 	// auditTries are made through different peers, as long as there is no answer. An
 	// answer is never asked for again, whatever it says.
 	auditTries = 3
+	// tracePause lets a holder get over a stall, since a trace leaves slow peers behind.
+	tracePause = 2 * time.Second
 )
 
 // audit looks at every key that was written: first at its copies, since a read
@@ -46,11 +49,17 @@ func (r *run) auditKey(ctx context.Context, key string, members []member) (read 
 	// The farthest peers have no copy of their own to go by.
 	asked := func(try int) member { return members[len(members)-1-try%len(members)] }
 	holding := history.Holding{Key: key}
-	for try := range auditTries {
+	for _, m := range members[:min(len(members), placement.R)] {
+		holding.Copies = append(holding.Copies, history.Copy{Peer: m.number, Unseen: true})
+	}
+	unseen := func(c history.Copy) bool { return c.Unseen }
+	for try := 0; try < auditTries && slices.ContainsFunc(holding.Copies, unseen) && task.Sleep(ctx, time.Duration(try)*tracePause); try++ {
 		trace, _ := r.roster.trace(ctx, asked(try).number, key) // a failure leaves them unseen
-		holding.Copies, holding.Intruders = copies(trace, members[:min(len(members), placement.R)]), intruders(trace, target, members[0])
-		if !slices.ContainsFunc(holding.Copies, func(c history.Copy) bool { return c.Unseen }) {
-			break
+		holding.Intruders = max(holding.Intruders, intruders(trace, target, members[0]))
+		for i, c := range holding.Copies {
+			if c.Unseen {
+				holding.Copies[i] = copyAt(members[i], trace)
+			}
 		}
 	}
 	r.journal.record(func() { r.journal.history.Holdings = append(r.journal.history.Holdings, holding) })
@@ -71,18 +80,16 @@ func intruders(trace node.Trace, target kbucket.Position, closest member) (count
 
 func answered(v node.Visit) bool { return v.Outcome == "answered" }
 
-func copies(trace node.Trace, holders []member) []history.Copy {
-	copies := make([]history.Copy, len(holders))
-	for i, m := range holders {
-		at := slices.IndexFunc(trace.Visits, func(v node.Visit) bool { return v.Peer == m.info.ID && answered(v) })
-		if copies[i] = (history.Copy{Peer: m.number, Unseen: at < 0}); at < 0 {
-			continue
-		}
-		for _, version := range trace.Visits[at].Versions {
-			if version.State == "live" {
-				copies[i].Sequence = version.Sequence
-			}
+func copyAt(holder member, trace node.Trace) history.Copy {
+	at := slices.IndexFunc(trace.Visits, func(v node.Visit) bool { return v.Peer == holder.info.ID && answered(v) })
+	if at < 0 {
+		return history.Copy{Peer: holder.number, Unseen: true}
+	}
+	held := history.Copy{Peer: holder.number}
+	for _, version := range trace.Visits[at].Versions {
+		if version.State == "live" {
+			held.Sequence = version.Sequence
 		}
 	}
-	return copies
+	return held
 }
