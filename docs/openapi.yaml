@@ -31,6 +31,20 @@ paths:
       responses:
         "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Ring"}}}}
         default: {$ref: "#/components/responses/failure"}
+  /v1/election:
+    get:
+      operationId: election
+      summary: The tokens that the peer sent in its last election
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Election"}}}}
+        default: {$ref: "#/components/responses/failure"}
+  /v1/table:
+    get:
+      operationId: table
+      summary: The members of the routing table, nearest first
+      responses:
+        "200": {description: Done, content: {application/json: {schema: {$ref: "#/components/schemas/Table"}}}}
+        default: {$ref: "#/components/responses/failure"}
   /v1/health:
     get:
       operationId: health
@@ -494,6 +508,14 @@ components:
         phases: {type: integer, format: int64}
         messages: {type: integer, format: int64}
         repair: {type: object}
+    Election:
+      type: object
+      properties:
+        tokens: {type: array, items: {type: object}}
+    Table:
+      type: object
+      properties:
+        members: {type: array, items: {type: string}}
     Health:
       type: object
       properties:

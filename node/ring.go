@@ -57,3 +57,24 @@ func (n *Node) Ring() Ring {
 	}
 	return ring
 }
+
+// Token is one message of an election, as its sender passed it on.
+type Token struct {
+	Term uint64    `json:"term"`
+	To   peer.ID   `json:"to"`
+	Sent time.Time `json:"sent"`
+	// Phase and ID are what its first sender drew. The greatest pair wins.
+	Phase int    `json:"phase"`
+	ID    uint64 `json:"id,string"`
+	// Hop counts the links that it has crossed, this one included.
+	Hop int `json:"hop"`
+}
+
+// Tokens returns those that the node sent in the last election that it took part in.
+func (n *Node) Tokens() []Token {
+	tokens := []Token{}
+	for _, p := range n.entries.Repair.Passes() {
+		tokens = append(tokens, Token{p.Term, p.To, p.At, int(p.Phase), p.ID, int(p.Hop)})
+	}
+	return tokens
+}

@@ -25,6 +25,15 @@ func (n *Node) Bootstrap(context.Context) error {
 	return nil
 }
 
+// Table returns the members of the routing table, nearest to the node first.
+func (n *Node) Table() []peer.ID {
+	members := []peer.ID{}
+	for _, c := range n.dht.Peers.Members() {
+		members = append(members, c.ID())
+	}
+	return members
+}
+
 // GetClosestPeers returns the 20 live peers closest to key, other than this
 // one, nearest first. The host can then dial them by id.
 func (n *Node) GetClosestPeers(ctx context.Context, key string) ([]peer.ID, error) {

@@ -15,7 +15,7 @@ func (s *Server) backup(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	body := &impatientWriter{ResponseWriter: w}
 	if err := s.node.Backup(body); err != nil && !body.begun {
-		writeError(w, err)
+		WriteError(w, err)
 	} else if err != nil {
 		s.log.Warn("a backup broke off", "error", err)
 		panic(http.ErrAbortHandler)

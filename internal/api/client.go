@@ -142,6 +142,16 @@ func (c Client) Ring(ctx context.Context) (Ring, error) {
 	return call[Ring](ctx, c, http.MethodGet, "/v1/ring", Params{}, nil)
 }
 
+// Election returns the tokens that the peer sent in its last election.
+func (c Client) Election(ctx context.Context) (Election, error) {
+	return call[Election](ctx, c, http.MethodGet, "/v1/election", Params{}, nil)
+}
+
+// Table returns the members of the peer's routing table.
+func (c Client) Table(ctx context.Context) (Table, error) {
+	return call[Table](ctx, c, http.MethodGet, "/v1/table", Params{}, nil)
+}
+
 // Put publishes a value.
 func (c Client) Put(ctx context.Context, p Params, value []byte) (Receipt, error) {
 	return call[Receipt](ctx, c, http.MethodPut, "/v1/value", p, value)

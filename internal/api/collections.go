@@ -132,7 +132,7 @@ func (s *Server) watch(r *request) iter.Seq2[Event, error] {
 func (s *Server) batch(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	if err := errors.Join(control.EnableFullDuplex(), control.SetReadDeadline(time.Time{})); err != nil {
-		writeError(w, err)
+		WriteError(w, err)
 		return
 	}
 	lines(s, s.outcomes)(w, r)

@@ -115,7 +115,7 @@ func TestOpenAPIListsExactlyTheFieldsOfReplies(t *testing.T) {
 		}
 	}
 	replies := reflect.TypeFor[func(
-		Error, Status, Ring, Health, Receipt, Entry, Entries, Item, Event, Outcome, node.Trace, Announcement, Peer, Peers,
+		Error, Status, Ring, Election, Table, Health, Receipt, Entry, Entries, Item, Event, Outcome, node.Trace, Announcement, Peer, Peers,
 		NameRecord, Reach, Message, Stats, Load, Name, Names, Found, Share, Shares, Fetched, Listing, ListEntry,
 	)]()
 	for reply := range replies.Ins() {

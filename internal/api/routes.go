@@ -69,7 +69,7 @@ func (s *Server) lookup(r *request) (node.Entry, error) {
 func (s *Server) value(w http.ResponseWriter, r *http.Request) {
 	e, err := run(r, s.lookup)
 	if err != nil {
-		writeError(w, err)
+		WriteError(w, err)
 		return
 	}
 	h := w.Header()

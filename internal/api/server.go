@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -81,7 +80,7 @@ func Serve(n *node.Node, shares *share.Service, options ...Option) (*Server, err
 	}
 	s.url = "http://" + listener.Addr().String()
 	s.http.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
-	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.observe(s.guard(s.mux())), readTimeout, time.Minute
+	s.http.Handler, s.http.ReadTimeout, s.http.IdleTimeout = s.observe(Local(false, Authorized(s.token, "in the data folder", s.mux()))), readTimeout, time.Minute
 	if s.delegateOn.IsValid() {
 		if s.delegated, err = delegated.Serve(delegated.Config{Listen: s.delegateOn, Node: n, Metrics: s.metrics.registry, Log: s.log}); err != nil {
 			return nil, errors.Join(err, listener.Close())
@@ -120,33 +119,18 @@ func (s *Server) stopDelegating() {
 	}
 }
 
-// guard keeps out other users of the machine, and web pages in its browsers.
-func (s *Server) guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		host, _, _ := net.SplitHostPort(r.Host)
-		switch {
-		case host != "127.0.0.1" && host != "localhost" || r.Header.Get("Origin") != "":
-			writeError(w, &Error{Status: http.StatusForbidden, Message: "the API is for programs on this machine, not for web pages"})
-		case subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.token)) != 1:
-			writeError(w, &Error{Status: http.StatusUnauthorized, Message: `send "Authorization: Bearer TOKEN", with the token in the data folder`})
-		default:
-			next.ServeHTTP(w, r)
-		}
-	})
-}
-
 // reply turns an operation into a handler that answers in JSON.
 func reply[T any](operation func(*request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		result, err := run(r, operation)
-		writeResult(w, result, err)
+		WriteResult(w, result, err)
 	}
 }
 
-func writeResult[T any](w http.ResponseWriter, result T, err error) {
+// WriteResult answers with a result in JSON, or with the error if there is one.
+func WriteResult[T any](w http.ResponseWriter, result T, err error) {
 	if err != nil {
-		writeError(w, err)
+		WriteError(w, err)
 		return
 	}
 	writeJSON(w, http.StatusOK, result)
@@ -165,7 +149,8 @@ func run[T any](r *http.Request, operation func(*request) (T, error)) (result T,
 	return result, err
 }
 
-func writeError(w http.ResponseWriter, err error) {
+// WriteError answers with an Error, and the status that suits it.
+func WriteError(w http.ResponseWriter, err error) {
 	e := errorOf(err)
 	writeJSON(w, e.Status, e)
 }

@@ -101,7 +101,7 @@ func transfer[T any](operation func(*request, func(share.Progress)) (T, error)) 
 			if err == nil {
 				result, err = operation(parsed, nil)
 			}
-			writeResult(w, result, err)
+			WriteResult(w, result, err)
 			return
 		}
 		w.Header().Set("Content-Type", jsonLines)
@@ -224,7 +224,7 @@ func (s *Server) content(w http.ResponseWriter, r *http.Request) {
 	case err == nil:
 		_, _ = io.WriteString(body, "") // the headers of an empty file
 	case !body.sent:
-		writeError(w, err)
+		WriteError(w, err)
 	case body.trailers:
 		w.Header().Set(errorTrailer, strconv.QuoteToASCII(err.Error()))
 	}

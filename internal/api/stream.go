@@ -85,14 +85,14 @@ func lines[T any](s *Server, operation func(*request) iter.Seq2[T, error]) http.
 		defer cancel()
 		parsed, err := parseRequest(r.WithContext(ctx))
 		if err != nil {
-			writeError(w, err)
+			WriteError(w, err)
 			return
 		}
 		w.Header().Set("Content-Type", jsonLines)
 		var out *LineWriter
 		for item, err := range operation(parsed) {
 			if err != nil && out == nil {
-				writeError(w, err)
+				WriteError(w, err)
 				return
 			} else if out == nil {
 				out = NewLineWriter(w, http.NewResponseController(w).Flush)

@@ -34,6 +34,8 @@ func (s *Server) routes() []route {
 		{"GET /v1/status", "", bodyNone, reply(func(*request) (Status, error) { return s.Status(), nil })},
 		{"GET /v1/ready", "", bodyNone, reply(s.ready)},
 		{"GET /v1/ring", "", bodyNone, reply(s.ring)},
+		{"GET /v1/election", "", bodyNone, reply(func(*request) (Election, error) { return Election{s.node.Tokens()}, nil })},
+		{"GET /v1/table", "", bodyNone, reply(func(*request) (Table, error) { return Table{s.node.Table()}, nil })},
 		{"GET /v1/health", "", bodyNone, reply(s.health)},
 		{"PUT /v1/value", "key subkey index ttl", bodyValue, reply(s.put)},
 		{"GET /v1/value", read, bodyNone, s.value},
@@ -79,7 +81,7 @@ func (s *Server) mux() http.Handler {
 	}
 	// A 404 would read as "there is no such entry".
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf("this peer has no operation %s %.80q", r.Method, r.URL.Path)})
+		WriteError(w, &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf("this peer has no operation %s %.80q", r.Method, r.URL.Path)})
 	})
 	return mux
 }
@@ -89,12 +91,12 @@ func (o route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	taken := strings.Fields(o.parameters)
 	for name := range r.URL.Query() {
 		if !slices.Contains(taken, name) {
-			writeError(w, badRequest(fmt.Errorf("parameter %.40q is unknown to %s, which takes %q", name, o.pattern, taken)))
+			WriteError(w, badRequest(fmt.Errorf("parameter %.40q is unknown to %s, which takes %q", name, o.pattern, taken)))
 			return
 		}
 	}
 	if o.body == bodyNone && hasBody(r) {
-		writeError(w, &Error{Status: http.StatusRequestEntityTooLarge, Message: o.pattern + " takes no body; parameters go in the URL"})
+		WriteError(w, &Error{Status: http.StatusRequestEntityTooLarge, Message: o.pattern + " takes no body; parameters go in the URL"})
 		return
 	}
 	o.handler(w, r)

@@ -47,6 +47,16 @@ type Ring struct {
 	Repair      node.Repair `json:"repair"`
 }
 
+// Election is the reply of /v1/election.
+type Election struct {
+	Tokens []node.Token `json:"tokens"`
+}
+
+// Table is the reply of /v1/table.
+type Table struct {
+	Members []peer.ID `json:"members"`
+}
+
 // Receipt is the reply to a write.
 type Receipt struct {
 	Copies    int       `json:"copies"`

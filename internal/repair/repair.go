@@ -159,6 +159,14 @@ func (r *Repairer) Ring() ring.Status {
 	return ring.Status{Prefix: p.Region, Members: p.Members}
 }
 
+// Passes returns the tokens that this server sent in its last election.
+func (r *Repairer) Passes() []ring.Pass {
+	if run := r.running.Load(); run != nil && run.ring != nil {
+		return run.ring.Passes()
+	}
+	return nil
+}
+
 // Stats returns what repair has done.
 func (r *Repairer) Stats() Stats {
 	r.mu.Lock()

@@ -36,6 +36,7 @@ type Ring struct {
 
 	mu       sync.Mutex
 	machine  *Machine
+	passes   []Pass
 	observed bool      // the machine knows of the table's last change
 	wakeAt   time.Time // of keepTime's timer; zero while it is setting it
 }
@@ -139,6 +140,7 @@ func (r *Ring) keepTime(ctx context.Context) {
 }
 
 func (r *Ring) send(s Send) {
+	r.note(s)
 	select {
 	case r.sending <- struct{}{}:
 	default:

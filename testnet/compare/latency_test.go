@@ -34,13 +34,6 @@ import (
 	"github.com/ringkad/ringkad/testnet"
 )
 
-func buildPeer(t *testing.T) string {
-	t.Helper()
-	binary := filepath.Join(t.TempDir(), "peer")
-	must(t, exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-o", binary, "./cmd/peer").Run())
-	return binary
-}
-
 // fill gives each of the numbered data folders under dir the same small entries.
 func fill(t *testing.T, dir string, peers, entries int) {
 	t.Helper()
