@@ -157,7 +157,7 @@ Exit codes: 0 done; 1 failed, or could not find out; 2 wrong usage or input;
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.ui(), c.doctor(), c.bench(), c.key(), c.swarmKey(), c.backup(), c.restore()}},
+		{"Running a peer:", []*cobra.Command{c.run(), c.status(), c.ring(), c.ui(), c.doctor(), c.bench(), c.key(), c.swarmKey(), c.backup(), c.restore(), c.version()}},
 		{"Entries:", []*cobra.Command{c.put(), c.get(), c.del(), c.add(), c.scan(), c.watch(), c.batch(), c.trace()}},
 		{"Files:", []*cobra.Command{c.share(), c.shares(), c.unshare(), c.fetch()}},
 		{"The whole swarm:", []*cobra.Command{c.broadcast(), c.listen(), c.stats(), c.query(), c.searchable()}},
