@@ -91,6 +91,7 @@ func (s *story) tellKad(from transport.Remote, body []byte) (transport.Message, 
 		if provider, ok := s.providers.Get(request.Key); ok && provider.ID() == from.ID {
 			reply.Providers = []*kbucket.Contact{provider} // so it believes that it is listed
 		}
+	case protocol.FindNode, protocol.Ping:
 	case protocol.GetValue:
 		value, _ := s.records.Get(request.Key)
 		reply.Record = &protocol.Record{Key: request.Key, Value: append(slices.Clone(value[:max(0, len(value)-len(Forgery))]), Forgery...)}

@@ -2,6 +2,7 @@ package ring
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -184,7 +185,7 @@ func (r *Ring) survey(ctx context.Context) {
 			survey.Add(step.From.Contact, step.Reply, r.config.Now())
 		}
 	}
-	if w.Err(ctx) != nil {
+	if err := w.Err(ctx); err != nil && !errors.Is(err, overlay.ErrMisled) { // the machine waits for every survey
 		return
 	}
 	r.do(func(m *Machine, now time.Time) []Send {
