@@ -66,7 +66,9 @@ func Serve(ctx context.Context, config Config, ready func(url string) error) err
 	case <-ctx.Done():
 		// Every request has ctx, so this waits only for half-started peers to be ended.
 		err := server.Shutdown(context.WithoutCancel(ctx))
-		<-served
+		if failure := <-served; !errors.Is(failure, http.ErrServerClosed) {
+			return failure
+		}
 		return err
 	}
 }

@@ -10,9 +10,11 @@ const (
 	// ScoutWidth is how many peers around a key must say whom they know, in a lookup
 	// that is to hear of a region and ask few in it.
 	ScoutWidth = 3
-	// One cluster of ids takes about 7 scouts of 20 requests. These bounds keep liars
-	// who fake a cluster everywhere from turning a survey into a flood.
-	ScoutsPerSurvey, ScoutBudget = 24, 64
+	// ScoutsPerSurvey keeps liars who fake a cluster everywhere from turning a survey
+	// into a flood. One cluster takes about 7.
+	ScoutsPerSurvey = 24
+	// ScoutBudget bounds the requests of each. It takes about 20.
+	ScoutBudget = 64
 )
 
 // Within returns the credible contacts that lie in a part.

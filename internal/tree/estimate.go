@@ -23,7 +23,7 @@ func (t *Tree) Estimate(ctx context.Context) (int, error) {
 		}
 		key := cell.Key(rand.New(rand.NewPCG(rand.Uint64(), 0)))
 		w := overlay.Start(t.Servers, t.Servers.FindQuery(key))
-		_ = w.Finish(ctx) // its only errors are those of interrupted
+		_ = w.Finish(ctx) // interrupted has the errors that matter
 		target := kbucket.PositionOf(key)
 		mu.Lock()
 		defer mu.Unlock()
