@@ -84,7 +84,9 @@ func (r rig) hold(requests, size int) {
 		select {
 		case <-r.arrived:
 			cancel()
-			_ = <-failed // it is the cancellation
+			if <-failed == nil {
+				r.t.Fatalf("request %d was answered after it was cancelled", i)
+			}
 		case err := <-failed:
 			r.t.Fatalf("request %d: %v", i, err)
 		}
