@@ -218,7 +218,7 @@ func (l *Lookup) Surveyed(found []*kbucket.Contact) {
 }
 
 // Credible returns, of a lookup with paths, the peers that have answered, and those
-// named by one whose others mostly did. Some may come twice.
+// named by one whose others mostly did, or were not needed. Some may come twice.
 func (l *Lookup) Credible() (contacts []*kbucket.Contact) {
 	for _, c := range l.candidates {
 		if c.State != Answered {
@@ -228,7 +228,7 @@ func (l *Lookup) Credible() (contacts []*kbucket.Contact) {
 		for _, named := range c.named {
 			if named.State == Answered {
 				credit++
-			} else if named.State != Heard {
+			} else if named.State != Heard || l.spent() {
 				credit -= 2
 			}
 		}
