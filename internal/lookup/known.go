@@ -6,12 +6,16 @@ import (
 	"github.com/ringkad/ringkad/kbucket"
 )
 
-// Known returns the tags of the seeds that replies need not name.
-func Known(seeds []*Candidate) []uint64 {
+// Known returns the tags of the seeds that replies need not name. There are none where
+// paths start, since those follow what each reply names.
+func (l *Lookup) Known() []uint64 {
+	if l.roots != nil {
+		return nil
+	}
 	// Each peer leaves itself and the asker out of the K that it names.
-	tags := make([]uint64, min(len(seeds), kbucket.K+2))
+	tags := make([]uint64, min(len(l.candidates), kbucket.K+2))
 	for i := range tags {
-		tags[i] = seeds[i].Contact.Tag()
+		tags[i] = l.candidates[i].Contact.Tag()
 	}
 	return tags
 }

@@ -38,8 +38,8 @@ type Query[R any] struct {
 	Seeds []*kbucket.Contact
 	// Self, if set, is a candidate like any other. Ask must then answer for it.
 	Self *kbucket.Contact
-	// Seeded, if set, is shown the walk's first candidates before any is asked.
-	Seeded func([]*lookup.Candidate)
+	// Seeded, if set, is shown the lookup before anyone is asked.
+	Seeded func(*lookup.Lookup)
 	// Ask sends the request to one peer, and returns its reply and the closer
 	// peers in it.
 	Ask func(context.Context, *kbucket.Contact) (R, []*kbucket.Contact, error)
@@ -120,7 +120,7 @@ func Start[R any](o *Overlay, q Query[R]) *Walk[R] {
 		w.Open(outlook)
 	}
 	if q.Seeded != nil {
-		q.Seeded(w.Candidates())
+		q.Seeded(w.Lookup)
 	}
 	w.send()
 	return w

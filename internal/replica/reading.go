@@ -39,7 +39,7 @@ func (r *Replicas) startReading(call protocol.Read, floor ledger.Records, width 
 		findings: r.newFindings(call, floor),
 		walk: overlay.Start(r.Servers, overlay.Query[*protocol.Reply]{
 			Key: call.Key, Width: width, Care: care, Widening: lookup.Surveying, Majority: width == R && call.Span == nil, Self: r.server(),
-			Seeded: func(seeds []*lookup.Candidate) { call.Known = lookup.Known(seeds) },
+			Seeded: func(l *lookup.Lookup) { call.Known = l.Known() },
 			Ask: func(ctx context.Context, c *kbucket.Contact) (*protocol.Reply, []*kbucket.Contact, error) {
 				reply, err := r.readPages(ctx, c, call)
 				if err != nil {

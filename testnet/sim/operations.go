@@ -47,7 +47,7 @@ func (rd *reading) query(width int, care lookup.Care, more func(*walk) bool) que
 	}
 	return query{
 		target: target, width: width, care: care, widening: lookup.Surveying, majority: width == placement.R, self: true, request: read,
-		seeded: func(seeds []*lookup.Candidate) { known = lookup.Known(seeds) },
+		seeded: func(l *lookup.Lookup) { known = l.Known() },
 		step: func(w *walk, from *lookup.Candidate, r *reply) bool {
 			if from != nil {
 				if rd.replies[from], rd.having = r, rd.having+len(r.keys); r.Behind {

@@ -23,7 +23,7 @@ type query struct {
 	request   request
 
 	// seeded, if set, is shown the first candidates before any is asked.
-	seeded func([]*lookup.Candidate)
+	seeded func(*lookup.Lookup)
 	// step, if set, is told of every change, with a candidate and its reply if that is
 	// an answer. It returns false to abandon the walk.
 	step func(w *walk, from *lookup.Candidate, r *reply) bool
@@ -67,7 +67,7 @@ func (p *peer) walk(q query) {
 		})
 	}
 	if q.seeded != nil {
-		q.seeded(w.Candidates())
+		q.seeded(w.Lookup)
 	}
 	w.advance()
 }
