@@ -22,6 +22,7 @@ import (
 	"github.com/ringkad/ringkad/node"
 	"github.com/ringkad/ringkad/node/name"
 	"github.com/ringkad/ringkad/node/share"
+	"github.com/ringkad/ringkad/protocol"
 	"github.com/ringkad/ringkad/storage"
 	"github.com/ringkad/ringkad/testnet"
 )
@@ -105,7 +106,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			t.Run(fmt.Sprint(version, " ", form), func(t *testing.T) {
 				dir := filepath.Join(t.TempDir(), "data")
 				bubble.Test(t, func(t *testing.T) { // by the real clock, all of it has expired
-					if err := unpackFixture(t, version, form, dir); err != nil {
+					if err := errors.Join(unpackFixture(t, version, form, dir), checkFixtureStore(dir)); err != nil {
 						t.Fatal(err)
 					}
 				})
@@ -131,6 +132,31 @@ func unpackFixture(t *testing.T, version int, form, dir string) error {
 	}
 	backup, err := fs.ReadFile(archive, form)
 	return errors.Join(err, node.Restore(t.Context(), dir, bytes.NewReader(backup)))
+}
+
+// checkFixtureStore looks at what a neighbour's copies would make up for.
+func checkFixtureStore(dir string) error {
+	store, err := storage.Open(storage.Config{Dir: dir})
+	if err != nil {
+		return err
+	}
+	team, _ := peer.IDFromPrivateKey(fixtureTeam()) // it is Ed25519
+	listed := 0
+	err = store.EntriesBy(team, protocol.Interval{Prefix: protocol.SubkeyAddress("team", "").OfKey()}, func(*protocol.Entry) bool {
+		listed++
+		return true
+	})
+	// Its own record can be withdrawn only under the key that it now should have.
+	key := string(content("ours").Hash())
+	before, beforeErr := store.Providers(key, "", 10)
+	for _, provider := range before {
+		err = errors.Join(err, store.DeleteProvider(key, provider.ID()))
+	}
+	after, afterErr := store.Providers(key, "", 10)
+	if listed != 1 || len(before) != 1 || len(after) != 0 {
+		err = errors.Join(err, fmt.Errorf("the team has %d entries, and there were %d providers and then %d", listed, len(before), len(after)))
+	}
+	return errors.Join(err, beforeErr, afterErr, store.Close())
 }
 
 // checkFixtureRows can rely on peer 0 having started empty.

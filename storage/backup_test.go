@@ -99,7 +99,7 @@ func TestFailedRestoreLeavesNothing(t *testing.T) {
 		{t.Context(), whole[:len(whole)-1], ErrBadBackup},
 		{t.Context(), bytes.Replace(whole, []byte("note"), []byte("nose"), 1), ErrBadBackup},
 		{t.Context(), smallBackup(t, "../key"), ErrBadBackup},
-		{t.Context(), bytes.Replace(whole, []byte("backup 1"), []byte("backup 2"), 1), ErrLaterFormat},
+		{t.Context(), bytes.Replace(whole, fmt.Append(nil, "backup ", FormatVersion), fmt.Append(nil, "backup ", FormatVersion+1), 1), ErrLaterFormat},
 		{cancelled, whole, context.Canceled},
 	} {
 		is(t, restoration(dir).Run(c.ctx, bytes.NewReader(c.backup)), c.want)

@@ -111,13 +111,18 @@ func (b *batch) put(key string, r row, keep func(held row) bool) error {
 	} else if item, ok := indexed(key, r); ok {
 		b.set(item, nil)
 	}
+	b.place(key, r)
+	return nil
+}
+
+// place writes a row, with its expiry and its accounts.
+func (b *batch) place(key string, r row) {
 	b.set(key, r.encode())
 	b.account(key, r, +1)
 	if r.dropAt != 0 {
 		b.set(expiryKey(r.dropAt, key), nil)
 		b.firstDrop = min(b.firstDrop, r.dropAt)
 	}
-	return nil
 }
 
 // admit always allows a change that frees space, so a full store can be emptied. Moved

@@ -16,7 +16,7 @@ import (
 )
 
 // FormatVersion is the version of what this package writes to disk.
-const FormatVersion = 1
+const FormatVersion = 2
 
 const (
 	storeDir   = "store"

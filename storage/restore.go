@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -107,14 +108,21 @@ func (r Restoration) build(ctx context.Context, backup io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := r.load(ctx, backup, onDisk); err != nil {
+	const format1 = archiveMagic + "1\n"
+	in := bufio.NewReaderSize(backup, archiveBuffer)
+	first, _ := in.Peek(len(format1)) // load finds what is wrong with it
+	old := string(first) == format1
+	if err := r.load(ctx, in, onDisk); err != nil {
 		return errors.Join(err, onDisk.close())
 	}
 	s, err := start(Config{}, onDisk, nil)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(r.Amend(s), s.Close(), ctx.Err()); err != nil {
+	if old {
+		err = s.upgradeFrom1()
+	}
+	if err := errors.Join(err, r.Amend(s), s.Close(), ctx.Err()); err != nil {
 		return err
 	}
 	if err := os.Rename(filepath.Join(draft, storeDir), filepath.Join(r.Dir, storeDir)); err != nil {

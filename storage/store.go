@@ -96,7 +96,13 @@ func Open(config Config) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, held.Close())
 	}
-	return start(config, onDisk, held)
+	s, err := start(config, onDisk, held)
+	if err != nil {
+		return nil, err
+	} else if err := s.upgradeFolder(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 func start(config Config, e engine, held *flock.Flock) (*Store, error) {
