@@ -161,10 +161,20 @@ func TestOverloadedHoldersAreNeitherDeadNorAMiss(t *testing.T) {
 					_, _ = s.Write(new(protocol.Reply).Frame(protocol.Public))
 				}
 			})
+			h.SetStreamHandler(protocol.DefaultSwarm.Kad(), func(s network.Stream) {
+				defer s.ResetWithError(network.StreamRateLimited) //nolint:errcheck // likewise
+				body, _ := protocol.ReadFrame(bufio.NewReader(s), protocol.MaxRequest)
+				if request, err := protocol.DecodeKadRequest(body, protocol.Public); err == nil && request.Type == protocol.FindNode {
+					_, _ = s.Write(request.Frame(protocol.Public))
+					_ = s.Close()
+					time.Sleep(time.Second)
+				}
+			})
 			w.call(h, 0, protocol.Find{Key: "k"})
 		}
 		time.Sleep(10 * time.Second)
-		for _, err := range []error{w.tryGet(0, "k"), w.tryPut(0, "k", "v")} {
+		_, providersErr := w.providers(0, "film")
+		for _, err := range []error{w.tryGet(0, "k"), w.tryPut(0, "k", "v"), providersErr} {
 			if err == nil || !strings.Contains(err.Error(), "overloaded") {
 				w.t.Errorf("got %v, want the cause", err)
 			}
@@ -172,5 +182,9 @@ func TestOverloadedHoldersAreNeitherDeadNorAMiss(t *testing.T) {
 		if status := w.Node(0).Status(); status.Servers != 2 {
 			w.t.Fatalf("%+v", status)
 		}
+		if err := w.Add(w.t.Context(), 1); err == nil || !strings.Contains(err.Error(), "overloaded") {
+			w.t.Fatalf("a newcomer caught up with neighbours that told it nothing: %v", err)
+		}
+		time.Sleep(2 * time.Second) // for the mocks' handlers
 	})
 }

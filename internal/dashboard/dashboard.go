@@ -64,8 +64,9 @@ func Serve(ctx context.Context, config Config, ready func(url string) error) err
 	case err := <-served:
 		return err
 	case <-ctx.Done():
-		// Every request has ctx, so this waits only for half-started peers to be ended.
-		err := server.Shutdown(context.WithoutCancel(ctx))
+		err := server.Close()
+		d.changing.Lock() // a change has ctx too, and first ends the peers that it was starting
+		defer d.changing.Unlock()
 		if failure := <-served; !errors.Is(failure, http.ErrServerClosed) {
 			return failure
 		}

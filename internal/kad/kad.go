@@ -143,6 +143,8 @@ func (d *DHT) search(ctx context.Context, kind protocol.KadType, key string, aim
 		}
 		if err := w.Err(ctx); err != nil || len(w.Answered()) > 0 {
 			return w, err
+		} else if w.Overloaded() {
+			return w, transport.ErrBusy
 		}
 		if revived {
 			return w, fmt.Errorf("%w: no server answers", overlay.ErrCutOff)
@@ -183,7 +185,12 @@ func (d *DHT) shortfall(w *walk) error {
 }
 
 // miss returns the error for a walk that ended without what it looked for.
-func (d *DHT) miss(w *walk) error { return cmp.Or(d.shortfall(w), routing.ErrNotFound) }
+func (d *DHT) miss(w *walk) error {
+	if w.Overloaded() {
+		return transport.ErrBusy
+	}
+	return cmp.Or(d.shortfall(w), routing.ErrNotFound)
+}
 
 // Closest returns the K live peers closest to key, other than this one,
 // nearest first.

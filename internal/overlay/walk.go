@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,6 +73,7 @@ type Walk[R any] struct {
 	// Failure is the first error of any request, for explaining a walk that
 	// found nobody.
 	Failure error
+	shed    []*lookup.Candidate
 
 	arrived task.Signal
 	mu      sync.Mutex
@@ -185,6 +187,21 @@ func (w *Walk[R]) Err(ctx context.Context) error {
 	return ErrMisled
 }
 
+// Overloaded reports whether half of the closest live peers have shed the request.
+func (w *Walk[R]) Overloaded() bool {
+	shed, live := 0, 0
+	for _, c := range w.Candidates() {
+		if live == w.query.Width {
+			break
+		} else if c.State == lookup.Answered {
+			live++
+		} else if slices.Contains(w.shed, c) {
+			live, shed = live+1, shed+1
+		}
+	}
+	return shed > 0 && 2*shed >= live
+}
+
 // Answered returns the front's peers that have answered, nearest first.
 func (w *Walk[R]) Answered() []*kbucket.Contact {
 	var contacts []*kbucket.Contact
@@ -204,7 +221,9 @@ func (w *Walk[R]) apply(e event[R]) Step[R] {
 		w.Reach(e.from, e.at)
 	case e.err != nil:
 		w.Fail(e.from, e.at)
-		w.Failure = cmp.Or(w.Failure, e.err)
+		if w.Failure = cmp.Or(w.Failure, e.err); errors.Is(e.err, task.ErrBusy) {
+			w.shed = append(w.shed, e.from)
+		}
 	default:
 		first := e.from.State != lookup.Answered
 		if w.Answer(e.from, e.closer, e.around, e.at); w.locates(e.from.Contact) {

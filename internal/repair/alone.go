@@ -2,6 +2,7 @@ package repair
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,11 +13,20 @@ import (
 	"github.com/ringkad/ringkad/protocol"
 )
 
+// busyWait is how long a server that catches up bears with overloaded neighbours.
+const busyWait = 30 * time.Second
+
+var errNeighboursBusy = errors.New("this server cannot compare its entries with its neighbours, which are overloaded")
+
 // CatchUp fetches what the neighbours that can be reached hold of this server's
 // ranges. If it has entries of its own, it then has them do the same.
 func (r *Repairer) CatchUp(ctx context.Context) error {
 	had := r.Store.Bytes() > 0
-	if err := r.repairAlone(ctx, true); err != nil {
+	err := r.repairAlone(ctx, true)
+	for start := time.Now(); errors.Is(err, errNeighboursBusy) && time.Since(start) < busyWait && task.Sleep(ctx, time.Second); {
+		err = r.repairAlone(ctx, true)
+	}
+	if err != nil {
 		return err
 	}
 	r.caughtUp.Store(true)
@@ -37,6 +47,7 @@ func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
 	if widely {
 		sources = p.FormerHolders(self, r.Servers.Closest(r.Servers.Position(), kbucket.K, ""))
 	}
+	busy := 0
 	// All are asked at once, so that the dead cost one wait between them.
 	for _, s := range task.Map(sources, protocol.MaxRing, func(s protocol.Source) protocol.Source {
 		return protocol.Source{From: s.From, Ranges: r.differing(ctx, s)}
@@ -44,9 +55,15 @@ func (r *Repairer) repairAlone(ctx context.Context, widely bool) error {
 		// It may have died meanwhile, and a pull would wait out a dial to find that out.
 		s.Ranges = r.differing(ctx, s)
 		_, err := r.pull(ctx, s, func(key *kbucket.Position) bool { return p.Holds(self, key) })
+		if errors.Is(err, task.ErrBusy) {
+			busy++
+		}
 		r.logged(ctx, err) // the other partners hold the same entries
 	}
 	r.count(func(s *Stats) { s.AloneRounds, s.LastRound = s.AloneRounds+1, time.Now() })
+	if busy > 0 && 2*busy >= len(sources) && ctx.Err() == nil {
+		return errNeighboursBusy
+	}
 	return ctx.Err()
 }
 

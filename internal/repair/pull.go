@@ -24,8 +24,9 @@ const (
 	maxSplit = 40
 	// stallLimit ends a pull that has brought nothing for so long.
 	stallLimit = 2 * time.Minute
-	// turnWait is how long a pull waits for another, whose sender may be slow on purpose.
-	turnWait = 30 * time.Second
+	// A pull waits for another while that brings fairPull bytes in each turnWait. Its
+	// sender may be slow on purpose.
+	turnWait, fairPull = 30 * time.Second, 1 << 20
 	// Once a pull has fetched wasteLimit bytes in vain, it fetches nothing new from the
 	// subnets that are past their share. It remembers maxSpent of those.
 	wasteLimit, maxSpent = 4 << 20, 1024
@@ -44,6 +45,8 @@ func (r *Repairer) compare(ctx context.Context, send Sender, with *kbucket.Conta
 	reply, err := send(ctx, with, protocol.Compare{Ranges: ranges})
 	if err != nil {
 		return nil, err
+	} else if reply.Shed {
+		return nil, task.ErrBusy
 	} else if len(reply.Fingerprints) != len(ranges) {
 		return nil, fmt.Errorf("%w to compare: %s", overlay.ErrRefused, reply.Refusal)
 	}
@@ -58,14 +61,16 @@ func (r *Repairer) compare(ctx context.Context, send Sender, with *kbucket.Conta
 }
 
 // differing returns the ranges that are worth pulling from a source, which is
-// none if it does not answer promptly.
+// none if it does not answer promptly. One that is busy may have anything.
 func (r *Repairer) differing(ctx context.Context, s protocol.Source) (ranges []kbucket.Prefix) {
 	for batch := range slices.Chunk(s.Ranges, protocol.MaxRanges) {
 		var differences []difference
-		if r.Servers.Check(ctx, s.From, func(ctx context.Context) (err error) {
+		if err := r.Servers.Check(ctx, s.From, func(ctx context.Context) (err error) {
 			differences, err = r.compare(ctx, r.Ask, s.From, batch)
 			return err
-		}) != nil {
+		}); errors.Is(err, task.ErrBusy) {
+			return s.Ranges
+		} else if err != nil {
 			return nil
 		}
 		for _, d := range differences {
@@ -99,11 +104,9 @@ func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbu
 	if len(s.Ranges) == 0 {
 		return 0, nil
 	}
-	select {
-	case r.turn <- struct{}{}:
+	if r.awaitTurn(ctx) {
 		defer func() { <-r.turn }()
-	case <-time.After(turnWait):
-	case <-ctx.Done():
+	} else if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -112,6 +115,23 @@ func (r *Repairer) pull(ctx context.Context, s protocol.Source, wanted func(*kbu
 	defer p.stall.Stop()
 	err := p.descend(ctx, s.Ranges)
 	return p.pulled, err
+}
+
+// awaitTurn reports whether it got the turn. It gives up on a pull that brings little.
+func (r *Repairer) awaitTurn(ctx context.Context) bool {
+	for {
+		before := r.Stats().PulledBytes
+		select {
+		case r.turn <- struct{}{}:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(turnWait):
+			if r.Stats().PulledBytes-before < fairPull {
+				return false
+			}
+		}
+	}
 }
 
 func (p *puller) descend(ctx context.Context, ranges []kbucket.Prefix) error {

@@ -179,7 +179,9 @@ func (r *Replicas) ask(ctx context.Context, c *kbucket.Contact, call protocol.Ca
 // call is ask outside a walk. A refusal is an error.
 func (r *Replicas) call(ctx context.Context, c *kbucket.Contact, call protocol.Call) (reply *protocol.Reply, err error) {
 	err = r.Servers.Call(ctx, c, func(ctx context.Context) error {
-		if reply, err = r.ask(ctx, c, call); err == nil && reply.Refusal != "" {
+		if reply, err = r.ask(ctx, c, call); err == nil && reply.Shed {
+			return transport.ErrBusy
+		} else if err == nil && reply.Refusal != "" {
 			return fmt.Errorf("%w by %s: %s", overlay.ErrRefused, c.ID(), reply.Refusal)
 		}
 		return err
