@@ -191,12 +191,10 @@ func (w *Walk[R]) Err(ctx context.Context) error {
 func (w *Walk[R]) Overloaded() bool {
 	shed, live := 0, 0
 	for _, c := range w.Candidates() {
-		if live == w.query.Width {
-			break
-		} else if c.State == lookup.Answered {
-			live++
-		} else if slices.Contains(w.shed, c) {
-			live, shed = live+1, shed+1
+		if busy := c.State != lookup.Answered && slices.Contains(w.shed, c); live < w.query.Width && (busy || c.State == lookup.Answered) {
+			if live++; busy {
+				shed++
+			}
 		}
 	}
 	return shed > 0 && 2*shed >= live

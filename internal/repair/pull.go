@@ -43,11 +43,12 @@ type difference struct {
 // compare returns the differences among at most protocol.MaxRanges ranges.
 func (r *Repairer) compare(ctx context.Context, send Sender, with *kbucket.Contact, ranges []kbucket.Prefix) ([]difference, error) {
 	reply, err := send(ctx, with, protocol.Compare{Ranges: ranges})
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if reply.Shed {
+	case reply.Shed:
 		return nil, task.ErrBusy
-	} else if len(reply.Fingerprints) != len(ranges) {
+	case len(reply.Fingerprints) != len(ranges):
 		return nil, fmt.Errorf("%w to compare: %s", overlay.ErrRefused, reply.Refusal)
 	}
 	ours, err := r.Store.Fingerprints(ranges...)
