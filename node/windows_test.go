@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -44,6 +45,22 @@ func TestBatchWindowsEndAtTheirLimits(t *testing.T) {
 			if got := firstWindow(c.first, c.rest, c.window+1); got != c.window {
 				w.t.Errorf("%s: a window of %d, want %d", name, got, c.window)
 			}
+		}
+	})
+}
+
+func TestABatchCarriesOutAWholeWindowAtOnce(t *testing.T) {
+	simulate(t, testnet.Config{Peers: 1}, func(w world) {
+		ctx, cancel := context.WithCancel(w.t.Context())
+		defer cancel()
+		done := 0
+		for r := range w.Node(0).Batch(ctx, slices.Values(slices.Repeat([]node.Op{{Verb: node.Get, Key: "k"}}, 4097))) {
+			if cancel(); errors.Is(r.Err, node.ErrNotFound) {
+				done++
+			}
+		}
+		if done != 4096 {
+			w.t.Fatalf("%d operations were done by the first result", done)
 		}
 	})
 }
