@@ -28,7 +28,7 @@ notices() {
 for platform; do
   export GOOS=${platform%/*} GOARCH=${platform#*/} CGO_ENABLED=0
   name=ringkad-$version-$GOOS-$GOARCH
-  go build -trimpath -ldflags=-s -o "$stage/$name/" ./cmd/peer
+  go build -buildvcs=true -trimpath -ldflags=-s -o "$stage/$name/" ./cmd/peer
   notices >"$stage/$name/NOTICES"
   git archive HEAD README.md CHANGELOG.md LICENSE docs testnet/scenarios | tar -x -C "$stage/$name"
   tar -czf "dist/$name.tar.gz" -C "$stage" "$name"

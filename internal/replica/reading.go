@@ -141,9 +141,11 @@ func (r *Replicas) gather(ctx context.Context, call protocol.Read, floor ledger.
 }
 
 // revive reports whether another try may find more servers. A server that is
-// alone need not search: newcomers call on it.
+// alone need not search: newcomers call on it. Nobody calls on a client, not even a
+// server that left in good order and is back.
 func (r *Replicas) revive(ctx context.Context) bool {
-	return r.Servers.Expects() && r.Servers.Revive(ctx) == nil || !r.Serving.Load() && r.Meet(ctx)
+	client := !r.Serving.Load()
+	return (client || r.Servers.Expects()) && r.Servers.Revive(ctx) == nil || client && r.Meet(ctx)
 }
 
 // excuse returns why holders could not answer in full, if waiting will not help.
